@@ -1,0 +1,1 @@
+"""Simulated and public data to try drol on."""

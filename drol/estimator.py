@@ -1,0 +1,248 @@
+"""The four stages behind a scikit-learn interface."""
+
+import copy
+import warnings
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from drol import limits, stages
+from drol.errors import DataError, DrolWarning
+from drol.maths import Array
+from drol.names import key, shown
+from drol.parallel import cores, serial_blas, thread_pool, threads_each
+from drol.schema import Schema, find_categorical, refuse_identifiers
+from drol.settings import Ball, Settings
+from drol.table import Table
+from drol.times import read_times
+from drol.values import read_numbers
+
+
+class DRoLRegressor(RegressorMixin, BaseEstimator):
+    """Mixes one model per labelled source so that the worst case at an unlabelled target is as good as it can be.
+
+    Parameters
+    ----------
+    learner : None for a ridge trend plus LightGBM, or any scikit-learn regressor or Pipeline.
+    density_ratio : "logistic", "lightgbm", "moments", "none", or any scikit-learn classifier.
+    correction : "auto" (noise-aware), "full" (Γ = M − D − Dᵀ) or "none" (Γ = M).
+    loss : "reward", "squared_error" or "regret".
+    prior : None for every mixture of the sources, or a `Ball`.
+    anchor : what the reward is measured against: "mean", "zero", a number or a fitted model.
+    n_folds : cross-fitting folds.
+    block_hours : length of the time blocks dealt to folds; by default a day of hourly data, a week of daily data.
+    min_leaf_rows : the fewest rows that a leaf or any stored summary describes.
+    same_days : whether the rows to predict come from the days that the sources cover. False gives smoother trees.
+
+    Attributes
+    ----------
+    weights_ : Series by source.
+    gamma_, gamma_plugin_ : DataFrames by source.
+    worst_case_reward_ : estimated without target labels; it holds only if the target is a mixture of the sources.
+    diagnostics_ : DataFrame by source: held-out fit, overlap, weight range, reward if the target is like it.
+    level_, radius_, overlap_, notes_ : the target's level, the prior's radius, the overlap verdict, the warnings.
+    """
+
+    def __init__(
+        self,
+        learner: Any = Settings.learner,
+        density_ratio: Any = Settings.density_ratio,
+        correction: str = Settings.correction,
+        loss: str = Settings.loss,
+        prior: Ball | None = Settings.prior,
+        anchor: Any = Settings.anchor,
+        n_folds: int = Settings.n_folds,
+        block_hours: int | None = Settings.block_hours,
+        min_leaf_rows: int = Settings.min_leaf_rows,
+        same_days: bool = Settings.same_days,
+        random_state: int | None = Settings.random_state,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.learner = learner
+        self.density_ratio = density_ratio
+        self.correction = correction
+        self.loss = loss
+        self.prior = prior
+        self.anchor = anchor
+        self.n_folds = n_folds
+        self.block_hours = block_hours
+        self.min_leaf_rows = min_leaf_rows
+        self.same_days = same_days
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        twin.anchor = self.anchor  # a fitted anchor must stay fitted
+        return twin
+
+    def fit(
+        self, X: Any, y: Any, *, site: Any, X_target: Any, time: Any = None, group: Any = None, y_target: Any = None
+    ) -> Self:
+        """Fit one model per source and weigh them for the target.
+
+        `X` is (n, p), and `y`, `site`, `time` and `group` have one entry per row, matched by position.
+        `X_target` is (N, p); `y_target` has N entries and may be mostly NaN.
+        """
+        settings = self._settings()
+        frame = self._name_features(X)
+        if not 0 < frame.shape[1] <= limits.MAX_FEATURES:
+            raise DataError(f"X has {frame.shape[1]} features; it needs from 1 to {limits.MAX_FEATURES}.")
+        categorical = find_categorical({str(name): column for name, column in frame.items()})
+        self._schema = Schema(tuple(frame.columns), categorical, anchor=settings.anchor_model)
+        clean = self._schema.clean(frame)
+        refuse_identifiers(clean, categorical)
+        sources = self._split_sources(clean, y, site, time, group)
+        if settings.prior:
+            settings.prior.require_known(list(sources))
+        target = self._target_table(X_target, y_target, settings)
+
+        threads = threads_each(len(sources), self.n_jobs)
+        with thread_pool(self.n_jobs) as pool:
+            fits = pool.map(lambda item: stages.fit_source(*item, self._schema, settings, threads), sources.items())
+            self._models = models = stages.in_order(list(fits))
+            self._held_out = list(pool.map(lambda item: stages.hold_out(*item, models), sources.items()))
+        self._source_settings = settings.of_sources
+        return self._weigh(target, settings)
+
+    def for_target(self, X_target: Any, y_target: Any = None) -> Self:
+        """A new fitted model for another target. No source model is refitted."""
+        check_is_fitted(self, "weights_")
+        settings = self._settings()
+        if settings.anchor_model is not self._schema.anchor or (
+            self.random_state is not None and settings.of_sources != self._source_settings
+        ):
+            raise DataError("A setting of the source models changed since `fit`. Call `fit` again.")
+        if settings.prior:
+            settings.prior.require_known(list(self._labels))
+        return copy.copy(self)._weigh(self._target_table(X_target, y_target, settings), settings)
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self, "weights_")
+        with serial_blas():
+            return self._model.predict(self._as_frame(X), cores(self.n_jobs))
+
+    @property
+    def diagnostics_(self) -> pd.DataFrame:
+        check_is_fitted(self, "weights_")
+        if self._diagnostics is None:  # the stability ranges are worked out on first use
+            self._diagnostics = stages.combine(*self._combined_from).mixture.diagnostics().set_axis(self.weights_.index)
+        return self._diagnostics
+
+    def _settings(self) -> Settings:
+        values = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        if self.random_state is None:
+            values["random_state"] = int(np.random.default_rng().integers(2**31))
+        return Settings(**values)
+
+    def _weigh(self, target: Table, settings: Settings) -> Self:
+        sample = stages.target_sample(target.canonical())
+        labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)
+        with thread_pool(self.n_jobs) as pool:
+            predictions = np.column_stack(list(pool.map(lambda model: model.folds.predict(sample), self._models)))
+            summary = stages.summarise_target("target", sample, self._models, settings, labels, predictions)
+            corrections = list(
+                pool.map(lambda held: stages.correct_source(held, summary, sample, settings), self._held_out)
+            )
+            self._combined_from = (self._models, summary, corrections, self._schema, settings)
+            self._model = stages.combine(*self._combined_from, ranges=False)
+        mixture = self._model.mixture
+        index = pd.Index([self._labels[name] for name in mixture.models], name="source")
+        self._diagnostics: pd.DataFrame | None = None
+        self.weights_ = pd.Series(mixture.weights, index, name="weight")
+        self.gamma_ = pd.DataFrame(mixture.gamma, index, index)
+        self.gamma_plugin_ = pd.DataFrame(mixture.gamma_plugin, index, index)
+        self.worst_case_reward_ = mixture.worst_case_reward
+        self.level_, self.radius_ = mixture.level, mixture.radius
+        self.overlap_, self.notes_ = mixture.verdict, [*self._source_notes, *mixture.notes]
+        for note in self.notes_:
+            warnings.warn(note, DrolWarning, stacklevel=3)
+        return self
+
+    def _split_sources(self, clean: pd.DataFrame, y: Any, site: Any, time: Any, group: Any) -> dict[str, Table]:
+        outcome = _numbers("y", y, len(clean))
+        codes, spellings = pd.factorize(_per_row("site", site, len(clean)))
+        codes_by_key: dict[str, list[int]] = {}
+        for code, spelling in enumerate(spellings):
+            codes_by_key.setdefault(key(spelling), []).append(code)
+        codes_by_key.pop("", None)
+        if not 0 < len(codes_by_key) <= limits.MAX_SOURCES:
+            raise DataError(
+                f"`site` has {len(codes_by_key):,} different values; it needs from 1 to {limits.MAX_SOURCES}. "
+                "Is it the right column?"
+            )
+        seconds = None if time is None else _seconds(_per_row("time", time, len(clean)))
+        groups = None if group is None else _per_row("group", group, len(clean))
+        usable = ~np.isnan(outcome) if seconds is None else ~np.isnan(outcome) & ~np.isnan(seconds)
+        self._labels: dict[str, Any] = {}
+        sources = {}
+        for same in codes_by_key.values():
+            label = min(spellings[same], key=str)
+            self._labels[shown(label)] = label.strip() if isinstance(label, str) else label
+            rows = np.flatnonzero(np.isin(codes, same) & usable)
+            sources[shown(label)] = self._schema.table(
+                clean.take(rows),
+                outcome[rows],
+                None if seconds is None else seconds[rows].astype(np.int64),
+                None if groups is None else groups.take(rows),
+            ).labelled()
+        dropped = len(clean) - sum(map(len, sources.values()))
+        self._source_notes = [f"{dropped} rows with no outcome, site or time were dropped."] if dropped else []
+        return sources
+
+    def _target_table(self, X_target: Any, y_target: Any, settings: Settings) -> Table:
+        clean = self._schema.clean(self._as_frame(X_target))
+        outcome = None if y_target is None else _numbers("y_target", y_target, len(clean))
+        if settings.fits_labels and (outcome is None or np.isnan(outcome).all()):
+            raise DataError("The prior is centred on labels, but `y_target` has none. Pass some, or change the prior.")
+        return self._schema.table(clean, outcome)
+
+    def _name_features(self, X: Any) -> pd.DataFrame:
+        frame = _two_dimensional(X)
+        self.n_features_in_ = frame.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if isinstance(X, pd.DataFrame) and not isinstance(X.columns, pd.RangeIndex):
+            self.feature_names_in_ = np.array([str(name) for name in X.columns], object)
+            return frame.set_axis(list(self.feature_names_in_), axis=1)
+        # Unnamed columns are named by their content, so that their order cannot matter either.
+        content = [int(pd.util.hash_pandas_object(column, index=False).sum()) for _, column in frame.items()]
+        ranks = np.argsort(np.argsort(content, kind="stable"))
+        return frame.set_axis([f"#{rank} (column {position})" for position, rank in enumerate(ranks)], axis=1)
+
+    def _as_frame(self, X: Any) -> pd.DataFrame:
+        frame = _two_dimensional(X)
+        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
+            return frame
+        if frame.shape[1] != self.n_features_in_:
+            raise DataError(f"X has {frame.shape[1]} features, but the model was fitted with {self.n_features_in_}.")
+        return frame.set_axis(list(self._schema.features), axis=1)
+
+
+def _two_dimensional(X: Any) -> pd.DataFrame:
+    if np.ndim(X) != 2:
+        raise DataError(f"Features must be a frame or a 2-D array, not {np.ndim(X)}-D. Reshape with X.reshape(-1, 1).")
+    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
+
+
+def _per_row(name: str, values: Any, rows: int) -> pd.Series:
+    if np.shape(values) == (rows, 1):
+        values = np.asarray(values)[:, 0]
+    if np.shape(values) != (rows,):
+        raise DataError(f"`{name}` has shape {np.shape(values)}, but there are {rows} rows. Give one value per row.")
+    return pd.Series(values).reset_index(drop=True)
+
+
+def _numbers(name: str, values: Any, rows: int) -> Array:
+    return read_numbers({name: _per_row(name, values, rows)}, {})[name]
+
+
+def _seconds(time: pd.Series) -> Array:
+    """Seconds on the local clock, NaN where unknown. Plain numbers count as steps in time."""
+    if pd.api.types.is_numeric_dtype(time):
+        return time.to_numpy(float, na_value=np.nan)
+    local = read_times(time, timezone=None)
+    return np.where(local.isna(), np.nan, local.to_numpy("datetime64[s]").astype(np.int64))

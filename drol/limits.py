@@ -1,0 +1,17 @@
+"""Stated limits. Input past one of them is refused before any fit."""
+
+MAX_SITES = 5_000
+MAX_SOURCES = 300
+MAX_FEATURES = 1_000
+MAX_CATEGORIES = 2_000
+MAX_PERIODS = 1_200
+MAX_CONFIG_BYTES = 1_000_000
+MAX_EXCHANGE_BYTES = 100_000_000
+
+MIN_SOURCE_ROWS = 30
+MIN_TARGET_ROWS = 10
+
+# Fits use every row. The means behind Γ use at most this many, which leaves a standard error
+# near 1% of a diagonal entry for a target and 0.5% for a source.
+TARGET_SAMPLE_ROWS = 20_000
+SOURCE_SAMPLE_ROWS = 50_000

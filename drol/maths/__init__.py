@@ -1,0 +1,7 @@
+"""The formulas: arrays in, arrays out."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]

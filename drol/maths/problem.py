@@ -1,0 +1,90 @@
+"""From M, D and its noise to weights: the correction rules, the losses, the radius and the stability range."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from drol.maths import Array, gamma
+from drol.maths.priors import WHOLE_SIMPLEX, Region
+from drol.maths.reward import reward_by_source
+from drol.maths.weights import maximise_worst_case, minimise_quadratic
+
+RADII = (0.0, 0.1, 0.2, 0.4, WHOLE_SIMPLEX)
+_MOST_LEFT_OUT = 12
+_RESAMPLES = 40
+_RANGE_QUANTILES = (0.025, 0.975)
+
+
+@dataclass(frozen=True)
+class Problem:
+    plugin: Array  # M, (L, L)
+    correction: Array  # D, (L, L)
+    noise: Array  # (batches, L, L)
+    residual_variance: Array  # σ², (L,)
+    rule: str  # "auto", "full" or "none"
+    loss: str  # "reward", "squared_error" or "regret"
+
+    @cached_property
+    def _applied(self) -> tuple[Array, float]:
+        if self.rule == "auto":
+            return gamma.shrink(self.plugin, self.correction, self.noise)
+        return (self.correction if self.rule == "full" else np.zeros_like(self.plugin)), 0.0
+
+    @property
+    def gamma(self) -> Array:
+        return gamma.corrected(self.plugin, self._applied[0])
+
+    @property
+    def cross(self) -> Array:
+        """C[k,l]: the target mean of fitted model k times source l's true regression."""
+        return self.plugin - self._applied[0]
+
+    def rewards(self, weights: Array) -> Array:
+        return reward_by_source(weights, self.plugin, self.cross)
+
+    def solve(self, region: Region) -> Array:
+        if self.loss == "regret":
+            return minimise_quadratic(self.gamma, region, np.diag(self.gamma))
+        if self.loss == "squared_error":
+            return minimise_quadratic(self.gamma, region, np.diag(self.gamma) + self.residual_variance)
+        if self.rule == "auto":
+            return maximise_worst_case(self.plugin, self.cross, region, pull=self._applied[1])
+        return minimise_quadratic(self.gamma, region)
+
+    def choose_radius(self, center: Array) -> float:
+        """The radius whose weights do best, at worst, on a source that they were not allowed to use."""
+        size = len(center)
+        if size < 3:
+            return WHOLE_SIMPLEX
+        hardest = np.argsort(self.rewards(center), kind="stable")[:_MOST_LEFT_OUT]
+        worst = np.full(len(RADII), np.inf)
+        for left_out in hardest:
+            kept = np.arange(size) != left_out
+            rest, mass = self._only(kept), center[kept].sum()
+            rest_center = center[kept] / mass if mass > 1e-9 else Region.uniform(size - 1).center
+            for position, radius in enumerate(RADII):
+                weights = np.zeros(size)
+                weights[kept] = rest.solve(Region(rest_center, radius))
+                worst[position] = min(worst[position], self.rewards(weights)[left_out])
+        tied = worst >= worst.max() - 1e-6 * np.trace(self.plugin)
+        return RADII[np.flatnonzero(tied)[-1]]
+
+    def stability_range(self, region: Region, weights: Array, seed: int) -> Array:
+        """(2, L): how far each weight moves when D is redrawn from its block noise and applied in full."""
+        signs = np.random.default_rng(seed).standard_normal((_RESAMPLES // 2, len(self.noise)))
+        draws = [
+            replace(self, correction=self.correction + shake, noise=np.zeros_like(self.noise[:1]), rule="auto")
+            for shake in np.tensordot(np.vstack([signs, -signs]), self.noise, axes=1)
+        ]
+        low, high = np.quantile([draw.solve(region) for draw in draws], _RANGE_QUANTILES, axis=0)
+        return np.array([np.minimum(low, weights), np.maximum(high, weights)])
+
+    def _only(self, kept: Array) -> "Problem":
+        return replace(
+            self,
+            plugin=self.plugin[kept][:, kept],
+            correction=self.correction[kept][:, kept],
+            noise=self.noise[:, kept][:, :, kept],
+            residual_variance=self.residual_variance[kept],
+        )

@@ -1,0 +1,36 @@
+"""Keeps every core busy without oversubscribing any."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+
+def cores(n_jobs: int | None = -1) -> int:
+    """The number of threads that scikit-learn's `n_jobs` stands for."""
+    return int(effective_n_jobs(n_jobs))
+
+
+def threads_each(jobs: int, n_jobs: int | None = -1) -> int:
+    """LightGBM threads for each of `jobs` fits that run side by side."""
+    return max(1, cores(n_jobs) // max(jobs, 1))
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """The matrices here are small, and idle BLAS threads spin on the cores that LightGBM needs."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def thread_pool(n_jobs: int | None) -> Iterator[ThreadPoolExecutor]:
+    with serial_blas(), ThreadPoolExecutor(cores(n_jobs)) as pool:
+        yield pool
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()

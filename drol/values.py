@@ -1,0 +1,114 @@
+"""Columns of numbers and categories, however they were spelled."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from drol.errors import DataError
+from drol.maths import Array
+from drol.names import key
+
+BLANKS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
+_TRUTH = {"true": "1", "false": "0"}
+_GAPS = "[ '’\u00a0\u202f]"
+# Spellings that only one decimal mark explains: "1,234" and "1.234" are in neither.
+_SHOWS_MARK = (
+    r"[-+]?(\d*{0}(\d{{1,2}}|\d{{4,}})|(0|\d{{4,}}){0}\d+|[\d{1}]+{1}\d{{3}}{0}\d+|\d+({1}\d{{3}}){{2,}})(e[-+]?\d+)?"
+)
+_NUMBER = r"[-+]?((\d+|[1-9]\d{{0,2}}({1}\d{{3}})+)({0}\d*)?|{0}\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
+_MARKS = {".": (r"\.", ","), ",": (",", r"\.")}
+
+
+def looks_numeric(column: pd.Series) -> bool:
+    """Whether most values are numbers; the rest are then reported as faults, not taken for categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if types.is_numeric_dtype(column):
+        return True
+    text = _number_text(column, ()).dropna()
+    return len(text) == 0 or text.str.fullmatch(r"\D?[-+]?[\d.,]+(e[-+]?\d+)?[%€]?").mean() > 0.5
+
+
+def read_numbers(
+    columns: Mapping[str, pd.Series], missing: Mapping[str, Sequence[str]], decimal: str | None = None
+) -> dict[str, Array]:
+    """Each column as floats, with blanks and its declared `missing` values as NaN.
+
+    Columns of one table are read together, because any of them may show which decimal mark the table uses.
+    """
+    texts = _number_texts(columns, missing)
+    mark = decimal or _decimal_mark(texts) or "."
+    numbers = {}
+    for name, column in columns.items():
+        values = _parse(name, texts[name], mark) if name in texts else column.to_numpy(float, na_value=np.nan)
+        if missing.get(name):
+            sentinels = pd.to_numeric(pd.Series(missing[name]), errors="coerce").dropna().to_numpy(float)
+            # A float32 column holds -999.9 only approximately.
+            values = np.where(np.isin(values, [*sentinels, *sentinels.astype(np.float32)]), np.nan, values)
+        numbers[name] = values
+    return numbers
+
+
+def find_decimal_mark(columns: Mapping[str, pd.Series], missing: Mapping[str, Sequence[str]]) -> str | None:
+    """The decimal mark that these columns show; None if no comma makes it matter."""
+    return _decimal_mark(_number_texts(columns, missing))
+
+
+def read_categories(column: pd.Series, missing: Sequence[str] = ()) -> pd.Categorical:
+    """The column with one spelling per category, in sorted order, and blanks as gaps."""
+    codes, spellings = pd.factorize(column)
+    keys = [key(spelling) for spelling in spellings]
+    levels = pd.Index(sorted(set(keys) - {*BLANKS, *map(key, missing)}), dtype="str")
+    return pd.Categorical.from_codes(np.append(levels.get_indexer(keys), -1)[codes], levels)
+
+
+def _number_texts(columns: Mapping[str, pd.Series], missing: Mapping[str, Sequence[str]]) -> dict[str, pd.Series]:
+    return {
+        name: _number_text(column, missing.get(name, ()))
+        for name, column in columns.items()
+        if not types.is_numeric_dtype(column)
+    }
+
+
+def _number_text(column: pd.Series, missing: Sequence[str]) -> pd.Series:
+    text = column.astype("str").str.strip().str.lower()
+    text = text.mask(text.isin([*BLANKS, "-", *map(key, missing)])).replace(_TRUTH)
+    return text.str.replace("−", "-").str.replace(rf"(\d){_GAPS}(\d{{3}})", r"\1\2", regex=True)
+
+
+def _decimal_mark(texts: Mapping[str, pd.Series]) -> str | None:
+    with_commas = {name: text for name, text in texts.items() if text.str.contains(",", regex=False).any()}
+    if not with_commas:
+        return None
+    votes = {
+        mark: sum(text.str.fullmatch(_SHOWS_MARK.format(*marks)).sum() for text in texts.values())
+        for mark, marks in _MARKS.items()
+    }
+    if not any(votes.values()):
+        name, text = next(iter(with_commas.items()))
+        example = text[text.str.contains(",", regex=False)].iloc[0]
+        raise DataError(
+            f"column {name!r} holds {example!r}, where the comma may mark decimals or thousands. "
+            "Set `formats: {decimal: ','}` or `formats: {decimal: '.'}` in the config."
+        )
+    return max(votes, key=votes.__getitem__)
+
+
+def _parse(name: str, text: pd.Series, mark: str) -> Array:
+    wrong = text.notna() & ~text.str.fullmatch(_NUMBER.format(*_MARKS[mark]))
+    if wrong.any():
+        raise DataError(
+            f"column {name!r} should hold numbers with {mark!r} as the decimal mark, but {wrong.sum()} values do "
+            f"not, first {text[wrong].iloc[0]!r} in data row {row_number(text, wrong.to_numpy())}. Correct them, declare them "
+            "under the column's `missing_values`, or list the column under `columns.categorical`."
+        )
+    plain = text.str.replace(",", "") if mark == "." else text.str.replace(".", "").str.replace(",", ".")
+    return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+
+
+def row_number(column: pd.Series, marked: Array) -> int:
+    """The first marked row, counted from 1. Pieces of a file carry the file's row numbers as their index."""
+    position = int(marked.argmax())
+    return 1 + (int(column.index[position]) if types.is_integer_dtype(column.index) else position)
