@@ -1,0 +1,101 @@
+"""Runs the suites on a period's rows. Findings hold counts, never values, so they may leave a site."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import great_expectations as gx
+import numpy as np
+import pandas as pd
+
+from data_contracts.suites import column_id, row_suite, site_suite
+from drol.config import Config
+from drol.errors import ContractError, DataError
+from drol.io.site_rows import SiteRows
+from drol.schema import Schema, refuse_identifiers
+
+_ROWS_PER_BATCH = 1_000_000  # a validation has a fixed cost, so small sites share one
+_MOST_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Breach:
+    site: str
+    period: str
+    column: str
+    count: int
+    problem: str
+    files: str
+
+    def __str__(self) -> str:
+        return f"{self.site}, {self.period}: column {self.column!r} has {self.count} {self.problem} ({self.files})."
+
+
+def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]) -> tuple[list[Breach], int]:
+    """Every breach of the contract, and the number of expectations checked."""
+    for site in sites:
+        try:
+            refuse_identifiers(site.clean, schema.categorical)
+        except DataError as error:
+            raise DataError(f"Site {site.site!r}, {period}: {error}") from None
+    # A context is not safe to share between threads, and a new one is cheap.
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = {"globally": False}
+    frames = (
+        context.data_sources.add_pandas("drol").add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+    )
+    names = {column_id(config, name): name for name in config.measured}
+
+    def failures(frame: pd.DataFrame, suite: gx.ExpectationSuite) -> Iterator[tuple[str, str, list[int]]]:
+        if not suite.expectations:
+            return
+        batch = frames.get_batch({"dataframe": frame})
+        for result in batch.validate(suite, result_format="BOOLEAN_ONLY").results:
+            if not result.success:
+                expectation = result.expectation_config.to_domain_obj()
+                rows = batch.validate(expectation, result_format="COMPLETE").result["unexpected_index_list"]
+                yield names[expectation.column], expectation.description, rows
+
+    counts: Counter[tuple[int, str, str]] = Counter()
+    suite = row_suite(config, schema)
+    checked = len(suite.expectations)
+    for members in _batches(sites):
+        frame = pd.concat([sites[member].clean[list(names.values())] for member in members], ignore_index=True)
+        owner = np.repeat(members, [len(sites[member].time) for member in members])
+        for column, problem, rows in failures(frame.set_axis(list(names), axis=1), suite):
+            counts.update((int(member), column, problem) for member in owner[rows])
+    for role in ("source", "target"):
+        members = [index for index, rows in enumerate(sites) if config.is_source(rows.site) == (role == "source")]
+        suite = site_suite(config, role)
+        if members and suite.expectations:
+            checked += len(suite.expectations)
+            gaps = pd.DataFrame(
+                [sites[member].clean[list(names.values())].isna().mean() for member in members], members
+            )
+            for column, problem, rows in failures(gaps.set_axis(list(names), axis=1), suite):
+                counts.update(
+                    {(member, column, problem): int(sites[member].clean[column].isna().sum()) for member in rows}
+                )
+    breaches = [
+        Breach(sites[member].site, period, column, count, problem, sites[member].origin)
+        for (member, column, problem), count in sorted(counts.items())
+    ]
+    return breaches, checked
+
+
+def refusal(breaches: Sequence[Breach]) -> ContractError:
+    lines = [f"  {breach}" for breach in breaches[:_MOST_SHOWN]]
+    lines += [f"  … and {len(breaches) - _MOST_SHOWN} more."] * (len(breaches) > _MOST_SHOWN)
+    remedy = "Correct the data, declare a placeholder under the column's `missing_values`, or widen the contract."
+    return ContractError("\n".join(["The data break their contract:", *lines, remedy]))
+
+
+def _batches(sites: Sequence[SiteRows]) -> Iterator[list[int]]:
+    members: list[int] = []
+    size = 0
+    for index, rows in enumerate(sites):
+        members.append(index)
+        size += len(rows.time)
+        if size >= _ROWS_PER_BATCH or index == len(sites) - 1:
+            yield members
+            members, size = [], 0

@@ -1,0 +1,158 @@
+"""The record format: a version, a checksum, and JSON that can only name the classes listed here.
+
+    drol-record <format> <layout> <sha256>\\n<body>
+
+A `text` body is JSON. A `packed` body is the length of a compressed JSON document, that document, then the
+bytes of its large arrays. Reading one runs no code and unpickles nothing.
+"""
+
+import base64
+import hashlib
+import json
+import math
+import struct
+import zlib
+from collections.abc import Collection
+from dataclasses import fields, is_dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from drol.errors import ConfigError, RecordError, listing
+
+FORMAT = 1
+_MAGIC = "drol-record"
+_INLINE_VALUES = 64
+_DTYPES = ("float64", "int64", "bool")
+_HOMES = {
+    "drol.boosting": ["Boosted"],
+    "drol.design": ["Design"],
+    "drol.evaluation": ["Evaluation", "Score"],
+    "drol.io.exchange": ["Parcel"],
+    "drol.io.ledger": [
+        *("Alert", "AlertLog", "Build", "Decision", "Served", "Serving"),
+        *("SourceRows", "TargetModel", "TargetRows", "Validation"),
+    ],
+    "drol.learners": ["Estimators", "FoldModels"],
+    "drol.maths.folds": ["FoldPlan"],
+    "drol.maths.trend": ["Trend"],
+    "drol.overlap": ["Overlap"],
+    "drol.records": ["Correction", "LabelSummary", "Mixture", "SourceModel", "TargetSummary"],
+    "drol.schema": ["ColumnAnchor", "Schema"],
+    "drol.table": ["Table"],
+}
+_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
+# Plain data holders inside scikit-learn's tree models, which skops does not trust unasked.
+_TRUSTED = [
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+]
+
+
+def encode(record: Any, *, text: bool = False) -> list[bytes | memoryview]:
+    """The record's bytes, in pieces so that large arrays are not copied."""
+    arrays: list[memoryview] | None = None if text else []
+    document = json.dumps(_to_json(record, arrays), indent=1 if text else None, ensure_ascii=not text).encode()
+    body: list[bytes | memoryview] = [document]
+    if arrays is not None:
+        packed = zlib.compress(document, 1)
+        body = [struct.pack("<Q", len(packed)), packed, *arrays]
+    opening = f"{_MAGIC} {FORMAT} {'text' if text else 'packed'}"
+    return [f"{opening} {_checksum(opening, body)}\n".encode(), *body]
+
+
+def verify(data: bytes) -> tuple[str, memoryview]:
+    """The layout and body of an undamaged record."""
+    line = data[:200].partition(b"\n")[0].decode(errors="replace")
+    opening, _, checksum = line.rpartition(" ")
+    body = memoryview(data)[len(line) + 1 :]
+    if not opening.startswith(_MAGIC) or checksum != _checksum(opening, [body]):
+        raise RecordError("it does not match its checksum, so it was damaged or altered")
+    version, _, layout = opening.removeprefix(f"{_MAGIC} ").partition(" ")
+    if version != str(FORMAT):
+        # Not a RecordError: a record from a newer release must never be taken for damage and overwritten.
+        raise ConfigError(f"A record has format {version}, and this drol reads format {FORMAT}. Upgrade drol.")
+    return layout, body
+
+
+def decode(data: bytes, *, forbidden: Collection[str] = ()) -> Any:
+    layout, body = verify(data)
+    if layout in forbidden:
+        raise RecordError(f"the {layout} layout is not allowed here")
+    try:
+        if layout == "text":
+            return _from_json(json.loads(bytes(body)), memoryview(b""), forbidden)
+        end = 8 + struct.unpack("<Q", body[:8])[0]
+        return _from_json(json.loads(zlib.decompress(body[8:end])), body[end:], forbidden)
+    except RecordError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, struct.error, zlib.error) as error:
+        raise RecordError(f"its content is malformed ({type(error).__name__})") from None
+
+
+def _checksum(opening: str, body: list[bytes | memoryview]) -> str:
+    digest = hashlib.sha256(opening.encode())
+    for piece in body:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _to_json(value: Any, arrays: list[memoryview] | None) -> Any:
+    if isinstance(value, np.ndarray):
+        described = {"type": "array", "dtype": str(value.dtype), "shape": value.shape}
+        if arrays is None or value.size <= _INLINE_VALUES:
+            return {**described, "values": value.ravel().tolist()}
+        start = sum(array.nbytes for array in arrays)
+        arrays.append(np.ascontiguousarray(value).reshape(-1).data.cast("B"))
+        return {**described, "start": start}
+    if isinstance(value, (list, tuple)):
+        return [_to_json(item, arrays) for item in value]
+    if isinstance(value, dict):
+        return {"type": "map", "items": {name: _to_json(item, arrays) for name, item in value.items()}}
+    if is_dataclass(value):
+        content = {field.name: _to_json(getattr(value, field.name), arrays) for field in fields(value)}
+        return {"type": type(value).__name__, **content}
+    if hasattr(value, "get_params"):
+        return {"type": "skops", "base64": base64.b64encode(_dump_estimator(value)).decode()}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str]) -> Any:
+    if isinstance(value, list):
+        return tuple(_from_json(item, arrays, forbidden) for item in value)
+    if not isinstance(value, dict):
+        return value
+    kind = value.pop("type")
+    if kind in forbidden or (kind == "array" and value["dtype"] not in _DTYPES):
+        raise RecordError(f"it holds a {kind}, which is not allowed here")
+    if kind == "array":
+        if "values" in value:
+            return np.array(value["values"], value["dtype"]).reshape(value["shape"])
+        flat = np.frombuffer(arrays, value["dtype"], math.prod(value["shape"]), value["start"])
+        return np.require(flat, requirements="A").reshape(value["shape"])
+    if kind == "map":
+        return {name: _from_json(item, arrays, forbidden) for name, item in value["items"].items()}
+    if kind == "skops":
+        import skops.io
+
+        return skops.io.loads(base64.b64decode(value["base64"]), trusted=_TRUSTED)
+    return _record_class(kind)(**{name: _from_json(item, arrays, forbidden) for name, item in value.items()})
+
+
+@cache
+def _record_class(name: str) -> Any:
+    return getattr(import_module(_MODULE_OF[name]), name)
+
+
+def _dump_estimator(estimator: Any) -> bytes:
+    import skops.io
+
+    data = skops.io.dumps(estimator)
+    if unsafe := set(skops.io.get_untrusted_types(data=data)) - set(_TRUSTED):
+        raise ConfigError(
+            f"{type(estimator).__name__} cannot be stored safely ({listing(unsafe)}). Choose another learner."
+        )
+    return bytes(data)

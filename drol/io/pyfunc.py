@@ -1,0 +1,33 @@
+"""What MLflow loads: a folder of the store's own records. It imports nothing from MLflow and holds no pickle."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from drol.errors import DataError
+from drol.io import codec
+from drol.maths import Array
+from drol.parallel import cores
+from drol.records import RobustModel
+
+MIXTURE_FILE = "mixture.drol"
+
+
+class Predictor:
+    def __init__(self, model: RobustModel) -> None:
+        self.model = model
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array:
+        if not isinstance(model_input, pd.DataFrame):
+            try:
+                model_input = pd.DataFrame(model_input)
+            except ValueError:
+                raise DataError("Pass a table whose columns are named like the features.") from None
+        return self.model.predict(model_input, cores())
+
+
+def _load_pyfunc(data_path: str) -> Predictor:
+    records = {path.name: codec.decode(path.read_bytes()) for path in Path(data_path).glob("*.drol")}
+    mixture = records.pop(MIXTURE_FILE)
+    return Predictor(RobustModel(mixture, tuple(records[f"{model}.drol"] for model in mixture.weighted_models)))

@@ -1,0 +1,104 @@
+"""Gathers what the store knows into one page, with no script and nothing fetched."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from drol.config import Config
+from drol.errors import DataError
+from drol.evaluation import Evaluation, comparable, score_rows, summary_table, verdict
+from drol.io.ledger import AlertLog, Build
+from drol.io.store import Store
+from drol.notes import ASSUMPTION
+from drol.records import Mixture
+
+_PERIODS = 16
+_SOURCES_PER_TARGET = 8
+_TARGETS_IN_DETAIL = 60
+_RECENT = 40
+
+
+@dataclass(frozen=True)
+class LineChart:
+    """Series over periods, with positions as shares of the plot's width and height."""
+
+    periods: list[tuple[float, str]]
+    ticks: list[tuple[float, str]]
+    series: dict[str, list[tuple[float, float]]]
+
+
+def render(config: Config) -> str:
+    store = Store.of(config)
+    builds = store.builds(config)
+    if not builds:
+        raise DataError("No model has been fitted yet. Run `drol run` first.")
+    shown = ([build for build in builds if not build.forward] or builds)[-_PERIODS:]
+    latest = shown[-1]
+    current = {target.site: store.get(target.mixture) for target in latest.targets}
+    stored = [store.get_or(f"evaluations/{build.period}", None) for build in shown]
+    evaluations = comparable(
+        [found for found, build in zip(stored, shown, strict=True) if found and found.models == build.models]
+    )
+    serving = store.serving()
+    environment = Environment(
+        loader=PackageLoader("drol.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters["figure"] = lambda value: (
+        "–" if value is None or np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    )
+    return environment.get_template("page.html").render(
+        config=config,
+        assumption=ASSUMPTION,
+        latest=latest,
+        builds=builds[::-1][:_RECENT],
+        periods=[build.label for build in shown],
+        current=current,
+        sources=list(next(iter(current.values())).models),
+        heaviest=max(mixture.weights.max() for mixture in current.values()),
+        champions={site: serving.champion(site) for site in current},
+        histories={site: _history(store, shown, site) for site in list(current)[:_TARGETS_IN_DETAIL]},
+        diagnostics={site: _diagnostics(mixture) for site, mixture in list(current.items())[:_TARGETS_IN_DETAIL]},
+        verdict=verdict(evaluations) if evaluations else None,
+        methods=summary_table(evaluations).to_dict("index") if evaluations else {},
+        chart=_worst_site_chart(evaluations) if len(evaluations) > 1 else None,
+        decisions=serving.decisions[::-1][:_RECENT],
+        alerts=store.get_or("alerts", AlertLog()).alerts[::-1][:_RECENT],
+    )
+
+
+def _history(store: Store, builds: list[Build], site: str) -> dict[str, Any]:
+    """The heaviest sources' (weight, low, high) in each period, and what the others hold together."""
+    frames = {
+        build.label: store.get(target.mixture).diagnostics() for build in builds if (target := build.target(site))
+    }
+    table = pd.concat(frames, names=["period"])[["weight", "weight_low", "weight_high"]]
+    order = table["weight"].groupby("source").sum().sort_values(ascending=False, kind="stable").index
+    top, rest = order[:_SOURCES_PER_TARGET], order[_SOURCES_PER_TARGET:]
+    rows = {source: table.xs(source, level="source").T.to_dict("list") for source in top}
+    others = table["weight"][table.index.isin(rest, level="source")].groupby("period").sum().to_dict()
+    return {"rows": rows, "rest": len(rest), "others": others, "top": max(table["weight_high"].max(), 0.05)}
+
+
+def _diagnostics(mixture: Mixture) -> dict[str, dict[str, Any]]:
+    return mixture.diagnostics().sort_values("weight", ascending=False, kind="stable").to_dict("index")
+
+
+def _worst_site_chart(evaluations: list[Evaluation]) -> LineChart:
+    worst = pd.DataFrame(score_rows(evaluations)).pivot_table("reward", "period", "method", "min", sort=False)
+    low, high = min(0.0, worst.min().min()), max(0.0, worst.max().max())
+    step = 10 ** np.floor(np.log10((high - low) or 1))
+    step *= next(factor for factor in (0.2, 0.5, 1, 2) if (high - low) / (step * factor) <= 6)
+    ticks = step * np.arange(np.floor(low / step), max(np.ceil(high / step), np.floor(low / step) + 1) + 1)
+    across = (np.arange(len(worst)) + 0.5) / len(worst)
+
+    def height(values: Any) -> Any:
+        return (values - ticks[0]) / (ticks[-1] - ticks[0])
+
+    return LineChart(
+        periods=list(zip(across, worst.index, strict=True)),
+        ticks=[(height(tick), f"{tick:.3g}") for tick in ticks],
+        series={method: list(zip(across, height(worst[method]), strict=True)) for method in worst},
+    )
