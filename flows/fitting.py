@@ -1,0 +1,108 @@
+"""Fans the four stages out over sources and targets, skipping whatever the store already holds."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from drol.config import Config
+from drol.errors import ConfigError
+from drol.io.ledger import SourceRows, TargetModel, TargetRows
+from drol.io.store import Store
+from drol.parallel import cores, threads_each
+from drol.schema import Schema
+from tasks import stages
+
+T = TypeVar("T")
+
+# A task costs the server about 40 ms, more than a small site's work, so sites share tasks.
+_SITES_PER_TASK = 10
+
+
+class Workers:
+    """Runs tasks side by side, on this machine's cores or on the config's Dask cluster."""
+
+    def __init__(self, runner: Any, count: int) -> None:
+        self._runner, self.count = runner, count
+
+    def map(self, task: Any, calls: Sequence[dict[str, Any]]) -> list[Any]:
+        futures = [self._runner.submit(task, parameters) for parameters in calls]
+        for future in futures:  # let every task end, so that none writes after the lock is released
+            future.wait()
+        return [future.result() for future in futures]
+
+    def batches(self, items: Sequence[T]) -> list[Sequence[T]]:
+        count = min(len(items), max(self.count, len(items) // _SITES_PER_TASK))
+        return [items[start::count] for start in range(count)]
+
+
+@contextmanager
+def workers(config: Config) -> Iterator[Workers]:
+    count = cores(config.model.n_jobs)
+    if config.dask is None:
+        with ThreadPoolTaskRunner(max_workers=count) as threads:
+            yield Workers(threads, count)
+        return
+    try:
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise ConfigError("The config names a Dask scheduler. Install drol with its `dask` extra.") from None
+    with DaskTaskRunner(address=config.dask) as cluster:
+        yield Workers(cluster, max(1, sum(cluster.client.nthreads().values())))
+
+
+def fit_sources(
+    config: Config, pool: Workers, schema: Schema, sources: Sequence[SourceRows]
+) -> tuple[tuple[str, ...], int]:
+    """Each source's stored model, and how many had to be fitted."""
+    store, names = Store.of(config), tuple(stages.source_model_name(config, source) for source in sources)
+    missing = [source for source, name in zip(sources, names, strict=True) if not store.is_sound(name)]
+    threads = 1 if config.dask else threads_each(len(missing), config.model.n_jobs)
+    pool.map(
+        stages.fit_source,
+        [{"config": config, "schema": schema, "source": source, "threads": threads} for source in missing],
+    )
+    return names, len(missing)
+
+
+def weigh_targets(
+    config: Config,
+    pool: Workers,
+    schema: Schema,
+    sources: Sequence[SourceRows],
+    models: Sequence[str],
+    targets: Sequence[TargetRows],
+    earlier: Sequence[TargetModel] = (),
+) -> tuple[TargetModel, ...]:
+    """Each target's mixture and score. Those in `earlier` that are still up to date are reused."""
+    store, done, pending = Store.of(config), {}, []
+    known = {(target.mixture, target.rows): target for target in earlier}
+    for target in targets:
+        name = stages.mixture_name(config, schema, models, target)
+        if store.is_sound(name):
+            done[target.site] = known.get((name, target)) or stages.scored(config, target, name)
+        else:
+            pending.append(target)
+    if pending:
+        shared = {"config": config, "models": models}
+        batches = pool.batches(pending)
+        pending = [target for batch in batches for target in batch]
+        summaries = [
+            name
+            for names in pool.map(stages.summarise_targets, [{**shared, "targets": batch} for batch in batches])
+            for name in names
+        ]
+        corrections = pool.map(
+            stages.correct_sources,
+            [
+                {**shared, "sources": batch, "targets": pending, "summaries": summaries}
+                for batch in pool.batches(sources)
+            ],
+        )
+        work = list(zip(pending, summaries, zip(*corrections, strict=True), strict=True))
+        for batch in pool.map(
+            stages.combine_targets, [{**shared, "schema": schema, "work": batch} for batch in pool.batches(work)]
+        ):
+            done |= {target.site: target for target in batch}
+    return tuple(done[target.site] for target in targets)

@@ -1,0 +1,92 @@
+"""One background service. It ends, with all it started, when its parent closes standard input or dies.
+
+python -m flows.server prefect|embedded SOCKET | mlflow CONFIG HOST PORT | runner CONFIG
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+_GRACE_SECONDS = 5
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(0, signal.SIGTERM)
+    time.sleep(_GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _prefect(socket_number: str, *, embedded: bool) -> None:
+    import gc
+    import socket
+
+    import uvicorn
+
+    from drol.io.locks import file_lock
+
+    home = Path(os.environ["PREFECT_HOME"])
+    with file_lock(home / "server.lock"):  # a killed run's server may still be stopping
+        # Prefect's first migrations do not survive a kill, so a database that never came up is discarded.
+        for unfinished in (
+            () if (home / "ready").exists() else [*home.glob("prefect.db*"), *home.glob("memo_store.toml")]
+        ):
+            unfinished.unlink()
+        gc.disable()  # start-up makes millions of objects and frees almost none
+        from prefect.server.api.server import create_app
+
+        app = create_app(ephemeral=embedded, final=True)
+        gc.freeze()
+        gc.enable()
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1))
+        server.run([socket.socket(fileno=int(socket_number))])
+
+
+def _mlflow(config_path: str, host: str, port: str) -> None:
+    from mlflow.cli import server
+
+    from drol.config import load_config
+    from drol.io.tracking import tracking_uri
+
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    store = tracking_uri(load_config(config_path))
+    server(["--backend-store-uri", store, "--host", host, "--port", port, "--workers", "1", "--no-serve-artifacts"])
+
+
+def _runner(config_path: str) -> None:
+    from prefect import serve
+    from prefect.client.schemas.schedules import CronSchedule
+    from prefect.events import DeploymentEventTrigger
+    from prefect.flows import load_flow_from_entrypoint
+    from prefect.types.entrypoint import EntrypointType
+
+    from drol.config import load_config
+    from flows.deployments import describe
+
+    deployments = [
+        load_flow_from_entrypoint(described["entrypoint"]).to_deployment(
+            name=described["name"],
+            parameters=described["parameters"],
+            schedules=[CronSchedule(**schedule) for schedule in described["schedules"]],
+            triggers=[DeploymentEventTrigger(**trigger) for trigger in described.get("triggers", [])],
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for described in describe(load_config(config_path))
+    ]
+    # Schedules stay active while this is down, so that a run that fell due meanwhile starts late instead of never.
+    serve(*deployments, pause_on_shutdown=False, print_starting_message=False, limit=1, query_seconds=3)  # type: ignore[arg-type]
+
+
+def main(role: str, *arguments: str) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if role in ("prefect", "embedded"):
+        _prefect(*arguments, embedded=role == "embedded")
+    else:
+        {"mlflow": _mlflow, "runner": _runner}[role](*arguments)  # type: ignore[operator]
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

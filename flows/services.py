@@ -1,0 +1,155 @@
+"""Starts and stops the local servers. Prefect reads its settings at import, so import it only after these."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from drol.config import Config
+from drol.errors import ConfigError, ServiceError
+from drol.io.locks import is_held, writing
+
+LOOPBACK = "127.0.0.1"
+UP_LOCK, UP_ADDRESS = "up.lock", "up.address"
+_START_SECONDS = 180
+_STOP_SECONDS = 8
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Service:
+    """A `flows.server` process in a group of its own."""
+
+    def __init__(
+        self, config: Config, role: str, *arguments: str, env: Mapping[str, str] | None = None, fds: Sequence[int] = ()
+    ) -> None:
+        self.role, self.log = role, config.workspace_path / "logs" / f"{role}.log"
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("w") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "flows.server", role, *arguments],
+                cwd=self.log.parent,  # away from any tasks.py or flows.py of the user's
+                env={**os.environ, "PYTHONSAFEPATH": "1", **(env or {})},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=fds,
+                start_new_session=True,
+            )
+
+    def require_running(self) -> None:
+        if self._process.poll() is not None:
+            raise ServiceError(f"The {self.role} service stopped. Its log is {self.log}.")
+
+    def wait_until(self, ready: Callable[[], object]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not ready():
+            self.require_running()
+            if time.monotonic() > deadline:
+                raise ServiceError(
+                    f"The {self.role} service did not start in {_START_SECONDS} s. Its log is {self.log}."
+                )
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.communicate(timeout=_STOP_SECONDS)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+def answers(address: str) -> bool:
+    try:
+        with _direct.open(address, timeout=5):
+            return True
+    except OSError:
+        return False
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port))
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another port.") from None
+
+
+@contextmanager
+def prefect_server(
+    config: Config, *, embedded: bool, host: str = LOOPBACK, port: int = 0
+) -> Iterator[Callable[[], None]]:
+    """Start a server on the workspace's Prefect home. Yields a function that waits until it is ready."""
+    home = config.workspace_path / "prefect"
+    with listen(host, port) as listener:
+        origin = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{listener.getsockname()[1]}"
+        _point_prefect_at(home, f"{origin}/api")
+        settings = {
+            "PREFECT_SERVER_UI_ENABLED": str(not embedded),
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,  # the default lets any web page call it
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "100",
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+        }
+        service = Service(
+            config, "embedded" if embedded else "prefect", str(listener.fileno()), env=settings, fds=[listener.fileno()]
+        )
+
+    def wait() -> None:
+        service.wait_until(lambda: answers(f"{origin}/api/health"))
+        (home / "ready").touch()
+
+    try:
+        yield wait
+    finally:
+        service.stop()
+
+
+@contextmanager
+def prefect_api(config: Config) -> Iterator[Callable[[], None]]:
+    """Use PREFECT_API_URL, else the server of a running `drol up`, else one that lives as long as this command."""
+    workspace = config.workspace_path
+    with ExitStack() as stack:
+        stack.enter_context(writing(workspace))
+        if "PREFECT_API_URL" not in os.environ and is_held(workspace / UP_LOCK):
+            _point_prefect_at(workspace / "prefect", (workspace / UP_ADDRESS).read_text())
+        if os.environ.get("PREFECT_API_URL"):
+            os.environ.setdefault("PREFECT_HOME", str(workspace / "prefect"))
+            wait = _require_reachable
+        else:
+            wait = stack.enter_context(prefect_server(config, embedded=True))
+        stack.callback(_flush_history)
+        yield wait
+
+
+def _require_reachable() -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        if client.api_healthcheck() is not None:
+            raise ServiceError(
+                "The Prefect server at PREFECT_API_URL does not answer. Start it, or unset that variable."
+            )
+
+
+def _point_prefect_at(home: Path, address: str) -> None:
+    home.mkdir(parents=True, exist_ok=True)
+    bypass = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK]))
+    os.environ.update(PREFECT_HOME=str(home), PREFECT_API_URL=address, no_proxy=bypass)
+
+
+def _flush_history() -> None:
+    """Task states and logs are sent in the background; let them arrive while the server is still there."""
+    if "prefect.events.worker" in sys.modules:
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        EventsWorker.drain_all(timeout=10)
+        APILogWorker.drain_all(timeout=10)

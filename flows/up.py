@@ -1,0 +1,95 @@
+"""`drol up`: the Prefect server, the schedules and the MLflow UI, until interrupted."""
+
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from drol.config import Config
+from drol.errors import ConfigError
+from drol.io.locks import file_lock, is_held, writing
+from flows.deployments import RUN_ENVIRONMENT, describe
+from flows.services import LOOPBACK, UP_ADDRESS, UP_LOCK, Service, answers, listen, prefect_server
+
+log = logging.getLogger(__name__)
+
+
+def up(
+    config: Config, host: str, prefect_port: int, mlflow_port: int, announce: Callable[[dict[str, str]], None]
+) -> None:
+    workspace, path = config.workspace_path, str(config.path)
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        services = []
+
+        def start(role: str, *arguments: str) -> Service:
+            services.append(Service(config, role, *arguments, env=RUN_ENVIRONMENT))
+            stack.callback(services[-1].stop)
+            return services[-1]
+
+        with writing(workspace):
+            if is_held(workspace / UP_LOCK):
+                raise ConfigError(f"`drol up` is already running for {workspace}.")
+            wait = None
+            if not os.environ.get("PREFECT_API_URL"):
+                wait = stack.enter_context(prefect_server(config, embedded=False, host=host, port=prefect_port))
+            names = [deployment["name"] for deployment in describe(config)]
+            from drol.io.tracking import prepare_local_store
+
+            prepare_local_store(config)
+            mlflow_address, mlflow = os.environ.get("MLFLOW_TRACKING_URI", ""), None
+            if not mlflow_address.startswith("http"):
+                with listen(host, mlflow_port) as free:
+                    mlflow_port = free.getsockname()[1]
+                mlflow = start("mlflow", path, host, str(mlflow_port))
+                mlflow_address = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{mlflow_port}"
+            if wait:
+                wait()
+            (workspace / UP_ADDRESS).write_text(os.environ["PREFECT_API_URL"])
+            stack.enter_context(file_lock(workspace / UP_LOCK))
+        start("runner", path).wait_until(lambda: _deployed(names))
+        if mlflow:
+            mlflow.wait_until(lambda: answers(f"{mlflow_address}/health"))
+        _catch_up(config, names[0])
+        api = os.environ["PREFECT_API_URL"]
+        announce({"prefect": api.removesuffix("/api"), "prefect_api": api, "mlflow": mlflow_address})
+        while True:
+            time.sleep(1)
+            for service in services:
+                service.require_running()
+            if wait:
+                wait()
+
+
+def _deployed(names: list[str]) -> bool:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        return set(names) <= {deployment.name for deployment in client.read_deployments()}
+
+
+def _catch_up(config: Config, retrain: str) -> None:
+    """Start a run now if a period ended while nothing was running."""
+    from prefect.deployments import run_deployment
+
+    from drol.io.dataset import Dataset
+    from drol.io.store import Store
+
+    closed = [build.period for build in Store.of(config).builds(config) if not build.forward and not build.open_after]
+    if not closed:
+        return
+    try:
+        data = Dataset(config)
+    except ValueError as error:  # the scheduled runs will alert on it; the servers can still start
+        log.warning("%s", error)
+        return
+    missed = [
+        period for period in data.periods if period > config.calendar.parse(closed[-1]) and data.is_finished(period)
+    ]
+    if missed:
+        log.info("Catching up to %s.", config.calendar.name(missed[-1]))
+        due = config.calendar.start(missed[-1] + 1).isoformat()
+        run_deployment(f"drol-retrain/{retrain}", parameters={"as_of": due}, timeout=0)

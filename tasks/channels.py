@@ -1,0 +1,81 @@
+"""The config's alert channels, as Prefect notification blocks. Their addresses are secrets and are never shown."""
+
+import logging
+import os
+from collections.abc import Callable
+from functools import partial
+from string import Template
+from typing import Any
+
+from prefect.blocks.core import Block
+from prefect.blocks.notifications import AppriseNotificationBlock, CustomWebhookNotificationBlock, SlackWebhook
+from pydantic import SecretStr
+
+from drol.config import Alerts
+from drol.errors import ConfigError
+from drol.io.ledger import Alert
+
+# These libraries log the addresses they call.
+for _library in ("apprise", "httpx", "httpcore"):
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
+
+
+class _Apprise(AppriseNotificationBlock):
+    _block_type_name = "drol Apprise address"
+
+
+def channels(alerts: Alerts) -> dict[str, Callable[[Alert], None]]:
+    """A sender by channel name. It raises if the delivery fails."""
+    senders: dict[str, Callable[[Alert], None]] = {}
+    if alerts.webhook:
+        senders["webhook"] = partial(_post, alerts.webhook)
+    if alerts.slack:
+        senders["slack"] = partial(_slack, alerts.slack)
+    for number, address in enumerate(alerts.apprise, 1):
+        senders[f"apprise {number}"] = partial(_apprise, address)
+    for name in alerts.blocks:
+        senders[f"block {name}"] = partial(_saved_block, name)
+    return senders
+
+
+def subject(alert: Alert) -> str:
+    return f"drol: {alert.check.replace('_', ' ')}" + (f" at {alert.site}" if alert.site else "")
+
+
+def _post(address: str, alert: Alert) -> None:
+    # Users' text goes in as values, so that braces in a site's name are never taken for a template.
+    values = {"address": _expand(address), "site": alert.site, "check": alert.check, "time": alert.at}
+    body = {
+        "subject": "{{subject}}",
+        "message": "{{body}}",
+        "site": "{{site}}",
+        "check": "{{check}}",
+        "time": "{{time}}",
+    }
+    block = CustomWebhookNotificationBlock(name="drol", url="{{address}}", json_data=body, secrets=values)  # type: ignore[arg-type]
+    _notify(block, alert)
+
+
+def _slack(address: str, alert: Alert) -> None:
+    _notify(SlackWebhook(url=SecretStr(_expand(address))), alert)
+
+
+def _apprise(address: str, alert: Alert) -> None:
+    _notify(_Apprise(url=SecretStr(_expand(address))), alert)
+
+
+def _saved_block(name: str, alert: Alert) -> None:
+    _notify(Block.load(name), alert)
+
+
+def _notify(block: Any, alert: Alert) -> None:
+    with block.raise_on_failure():  # otherwise Apprise blocks only log it
+        block.notify(alert.message, subject(alert))
+
+
+def _expand(address: str) -> str:
+    template = Template(address)
+    for variable in template.get_identifiers():
+        if f"${{{variable}}}" in address and not os.environ.get(variable):
+            raise ConfigError(f"the environment variable {variable} is not set")
+    return template.safe_substitute(os.environ)

@@ -1,0 +1,114 @@
+"""The four stages as federated steps: each reads one party's rows and the exchange folder."""
+
+from pathlib import Path
+
+from drol import limits, stages
+from drol.errors import ConfigError, DataError, RecordError, listing
+from drol.io.dataset import Dataset
+from drol.io.exchange import Exchange
+from drol.io.ledger import Build, TargetModel, Validation
+from drol.io.store import Store, model_name
+from drol.parallel import cores
+from drol.records import TargetSummary
+from drol.table import Table
+from tasks import task
+from tasks.ingest import validate
+
+
+@task
+def send_model(exchange: Exchange, site: str) -> list[Path]:
+    site, config = exchange.source_named(site), exchange.config
+    site, rows, validation = _own_rows(exchange, site)
+    model = stages.fit_source(site, rows.labelled(), exchange.schema, config.settings, cores(config.model.n_jobs))
+    return [exchange.send("model", (site,), validation, model)]
+
+
+@task
+def send_summary(exchange: Exchange, site: str) -> list[Path]:
+    config, models = exchange.config, exchange.models()
+    if config.is_source(site):
+        raise ConfigError(f"{site!r} is a source. Sources fit and correct; targets summarise.")
+    site, rows, validation = _own_rows(exchange, site)
+    covariates, labels, _ = stages.split_target(rows, config.model.max_fit_labels * config.settings.fits_labels)
+    fewest = max(limits.MIN_TARGET_ROWS, config.settings.min_leaf_rows)
+    if len(covariates) < fewest or 0 < len(labels) < fewest:
+        raise DataError(f"A summary must cover at least {fewest} rows, and as many labels if it uses any.")
+    summary = stages.summarise_target(site, covariates, models, config.settings, labels)
+    return [exchange.send("summary", (site,), validation, summary)]
+
+
+@task
+def send_corrections(exchange: Exchange, site: str) -> list[Path]:
+    """Answer every summary that has arrived and has no valid answer yet."""
+    site, models = exchange.source_named(site), exchange.models()
+    summaries = [
+        exchange.summary(target, models) for target in exchange.targets() if exchange.path("summary", target).exists()
+    ]
+    if not summaries:
+        raise RecordError(f"No target's summary is in {exchange.folder} yet.")
+    site, rows, validation = _own_rows(exchange, site)
+    rows = rows.labelled()
+    if rows.fingerprint != next(model for model in models if model.site == site).rows_fingerprint:
+        raise RecordError(
+            f"{exchange.path('model', site).name} is stale: the rows of {site} changed since. Run `drol federate fit` again."
+        )
+    held_out, sent = stages.hold_out(site, rows, models), []
+    for summary in summaries:
+        if not _answered(exchange, site, summary):
+            present, _ = stages.narrow(summary, [], models, exchange.config.settings)
+            correction = stages.correct_source(held_out, present, None, exchange.config.settings)
+            sent.append(exchange.send("correction", (site, summary.site), validation, correction))
+    return sent
+
+
+@task
+def combine_parcels(exchange: Exchange) -> Build:
+    """Solve for every target that has sent a summary, and store the result as an ordinary build."""
+    config, store = exchange.config, Store.of(exchange.config)
+    parcels = [exchange.receive("model", source) for source in config.sources]
+    models, combined = [parcel.content for parcel in parcels], []
+    for target in exchange.targets():
+        if exchange.path("summary", target).exists():
+            summary = exchange.summary(target, models)
+            corrections = [found for source in config.sources if (found := exchange.correction(source, summary))]
+            summary, corrections = stages.narrow(summary, corrections, models, config.settings)
+            combined.append(stages.combine(models, summary, corrections, exchange.schema, config.settings).mixture)
+    if not combined:
+        raise RecordError(f"No target's summary is in {exchange.folder} yet.")
+    names = tuple(store.put(model_name(model.fingerprint), model) for model in models)
+    targets = tuple(TargetModel(m.target, store.put(f"mixtures/{m.fingerprint}", m), None) for m in combined)
+    checks = [parcel.validation for parcel in parcels]
+    validation = Validation(
+        checks[0].expectations, sum(check.rows for check in checks), ("Each party validated its own rows.",)
+    )
+    period = config.calendar.name(exchange.period)
+    return Build(
+        period, exchange.forward, () if exchange.forward else (period,), exchange.schema, (), names, targets, validation
+    )
+
+
+def _answered(exchange: Exchange, site: str, summary: TargetSummary) -> bool:
+    try:
+        return exchange.correction(site, summary) is not None
+    except RecordError:
+        return False
+
+
+def _own_rows(exchange: Exchange, site: str) -> tuple[str, Table, Validation]:
+    config, data = exchange.config, Dataset(exchange.config)
+    if undeclared := set(data.schema.categorical) - set(exchange.schema.categorical):
+        raise ConfigError(
+            f"All parties must agree on which features are categories. List {listing(undeclared)} under columns.categorical."
+        )
+    own = [period for period in data.periods if data.has_rows(site, [period])]
+    rows = data.read(
+        config.calendar.training_periods(exchange.period, own) if exchange.forward else [exchange.period],
+        [site],
+        exchange.schema,
+    )
+    if not rows:
+        raise DataError(
+            f"The data here have no rows of {site!r} for {exchange.label}; they hold {listing(data.present)}."
+        )
+    validation = validate(config, exchange.schema, exchange.label, rows)
+    return rows[0].site, rows[0].table(exchange.schema, config.columns.outcome), validation

@@ -1,0 +1,24 @@
+"""Registers a build, then commits it to the store."""
+
+from collections.abc import Sequence
+
+from drol.config import Config
+from drol.io.ledger import Build
+from drol.io.store import Store
+from drol.io.tracking import tracker
+from tasks import task
+
+
+@task
+def publish(config: Config, build: Build, only: Sequence[str] | None = None) -> tuple[Build, int]:
+    """The build with its versions, and how many are new. The store learns of it last, so it names only real versions."""
+    with tracker(config) as mlflow:
+        build, created = mlflow.publish(build, only)
+    Store.of(config).put(f"builds/{build.label}", build)
+    return build, created
+
+
+@task
+def chart_timelines(config: Config, sites: Sequence[str]) -> None:
+    with tracker(config) as mlflow:
+        mlflow.chart_timelines(Store.of(config).builds(config), sites)
