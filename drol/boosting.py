@@ -78,7 +78,7 @@ def fit_boosted(
     trend = fit_trend(standardised, len(design.varying_numbers), outcome[tuning], tuning_weight, folds[tuning], count)
 
     inputs = design.for_trees(rows)
-    parameters = _parameters(len(rows), min_leaf_rows, seed, threads)
+    parameters = tree_parameters(len(rows), min_leaf_rows, seed, threads)
     categorical = [design.features.index(name) for name in design.levels]
     binned = lgb.Dataset(inputs, outcome, weight=weight, params=parameters, categorical_feature=categorical).construct()
     growers = []
@@ -96,20 +96,22 @@ def fit_boosted(
     return Boosted(trend, tuple(_as_text(grower.booster, rounds) for grower in growers), mean, scale, outcome_range)
 
 
-def _parameters(rows: int, min_leaf_rows: int, seed: int, threads: int) -> dict[str, Any]:
+def tree_parameters(rows: int, min_leaf_rows: int, seed: int, threads: int) -> dict[str, Any]:
     large = rows > 20_000
     leaf_rows = max(min_leaf_rows, min(rows // 400, 100))
     return {
         "objective": "l2",
         "metric": "none",
-        "learning_rate": 0.15,
+        "learning_rate": 0.18,
         "num_leaves": 63 if large else 31,
         "max_bin": 255 if large else 63,
         "min_data_in_leaf": leaf_rows,
         "min_data_in_bin": min_leaf_rows,
-        "min_data_per_group": 4 * leaf_rows,
-        "feature_fraction_bynode": 0.5,
-        "bagging_fraction": 0.7,
+        "min_data_per_group": 2 * leaf_rows,
+        "cat_l2": 1,
+        "cat_smooth": 3,
+        "feature_fraction_bynode": 0.6,
+        "bagging_fraction": 0.8,
         "bagging_freq": 1,
         "boost_from_average": False,
         "feature_pre_filter": False,

@@ -41,5 +41,7 @@ def notes_on(
         if summary.missing[position] > 0.5:
             yield f"Feature {feature!r} is missing in {summary.missing[position]:.0%} of the target's rows."
     for model in models:
+        if not model.outcome_variance:
+            yield f"The outcome is constant at {model.site}, so in the worst case nothing can be explained."
         if model.clipped_labels:
             yield f"{model.clipped_labels} extreme labels at {model.site} were pulled in before the fit."

@@ -15,7 +15,7 @@ from drol.settings import Settings
 from drol.table import Table
 
 _CLEARLY = 2.0  # standard errors
-_MATERIAL = 0.02  # of the incumbent's reward
+_MATERIAL = 0.1  # of the incumbent's reward
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ def find_categorical(columns: Mapping[str, pd.Series]) -> tuple[str, ...]:
 def refuse_identifiers(clean: pd.DataFrame, categorical: Sequence[str]) -> None:
     """Stop an ID column before it costs a fit."""
     for name in categorical:
-        count, rows = len(clean[name].cat.categories), clean[name].count()
+        count, rows = clean[name].nunique(), clean[name].count()
         if count > limits.MAX_CATEGORIES or (rows >= _ID_LIKE_ROWS and count > _ID_LIKE_SHARE * rows):
             raise DataError(
                 f"feature {name!r} has {count:,} categories in {rows:,} rows (the limit is {limits.MAX_CATEGORIES:,}), "

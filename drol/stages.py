@@ -42,8 +42,7 @@ def unfit_as_source(rows: Table, settings: Settings) -> str | None:
     needed = max(limits.MIN_SOURCE_ROWS, 2 * settings.min_leaf_rows, 2 * settings.n_folds)
     if len(rows) < needed:
         return f"it has {len(rows)} labelled rows and needs {needed}"
-    # A constant source would hold the worst case at zero.
-    return None if np.ptp(rows.outcome) else f"its outcome is constant, always {rows.outcome[0]:g}"
+    return None
 
 
 def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threads: int = 1) -> SourceModel:

@@ -125,7 +125,7 @@ def prefect_api(config: Config) -> Iterator[Callable[[], None]]:
             wait = _require_reachable
         else:
             wait = stack.enter_context(prefect_server(config, embedded=True))
-        stack.callback(_flush_history)
+        stack.callback(flush_history)
         yield wait
 
 
@@ -145,7 +145,7 @@ def _point_prefect_at(home: Path, address: str) -> None:
     os.environ.update(PREFECT_HOME=str(home), PREFECT_API_URL=address, no_proxy=bypass)
 
 
-def _flush_history() -> None:
+def flush_history() -> None:
     """Task states and logs are sent in the background; let them arrive while the server is still there."""
     if "prefect.events.worker" in sys.modules:
         from prefect.events.worker import EventsWorker

@@ -1,5 +1,7 @@
 """The config's alert channels, as Prefect notification blocks. Their addresses are secrets and are never shown."""
 
+import html
+import json
 import logging
 import os
 from collections.abc import Callable
@@ -8,7 +10,8 @@ from string import Template
 from typing import Any
 
 from prefect.blocks.core import Block
-from prefect.blocks.notifications import AppriseNotificationBlock, CustomWebhookNotificationBlock, SlackWebhook
+from prefect.blocks.notifications import AppriseNotificationBlock, CustomWebhookNotificationBlock
+from prefect.types import SecretDict
 from pydantic import SecretStr
 
 from drol.config import Alerts
@@ -28,7 +31,7 @@ def channels(alerts: Alerts) -> dict[str, Callable[[Alert], None]]:
     """A sender by channel name. It raises if the delivery fails."""
     senders: dict[str, Callable[[Alert], None]] = {}
     if alerts.webhook:
-        senders["webhook"] = partial(_post, alerts.webhook)
+        senders["webhook"] = partial(_webhook, alerts.webhook)
     if alerts.slack:
         senders["slack"] = partial(_slack, alerts.slack)
     for number, address in enumerate(alerts.apprise, 1):
@@ -42,22 +45,26 @@ def subject(alert: Alert) -> str:
     return f"drol: {alert.check.replace('_', ' ')}" + (f" at {alert.site}" if alert.site else "")
 
 
-def _post(address: str, alert: Alert) -> None:
-    # Users' text goes in as values, so that braces in a site's name are never taken for a template.
-    values = {"address": _expand(address), "site": alert.site, "check": alert.check, "time": alert.at}
-    body = {
-        "subject": "{{subject}}",
-        "message": "{{body}}",
-        "site": "{{site}}",
-        "check": "{{check}}",
-        "time": "{{time}}",
-    }
-    block = CustomWebhookNotificationBlock(name="drol", url="{{address}}", json_data=body, secrets=values)  # type: ignore[arg-type]
-    _notify(block, alert)
+def _webhook(address: str, alert: Alert) -> None:
+    content = {"subject": subject(alert), "message": alert.message, "site": alert.site, "check": alert.check, "time": alert.at}
+    _post(address, content, alert)
 
 
 def _slack(address: str, alert: Alert) -> None:
-    _notify(SlackWebhook(url=SecretStr(_expand(address))), alert)
+    # Slack reads <...> as a link or a mention.
+    _post(address, {"text": html.escape(f"{subject(alert)}\n{alert.message}", quote=False), "mrkdwn": False}, alert)
+
+
+def _post(address: str, content: dict[str, Any], alert: Alert) -> None:
+    # The content goes in as a value, so that braces in a site's name are never taken for a template.
+    block = CustomWebhookNotificationBlock(
+        name="drol",
+        url="{{address}}",
+        form_data="{{content}}",
+        headers={"Content-Type": "application/json"},
+        secrets=SecretDict({"address": _expand(address), "content": json.dumps(content)}),
+    )
+    _notify(block, alert)
 
 
 def _apprise(address: str, alert: Alert) -> None:

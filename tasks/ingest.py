@@ -39,6 +39,8 @@ def ingest(config: Config, period: int, sites: Sequence[str] | None = None) -> I
                 notes.append(f"{len(table) - len(labelled)} rows of {site.site} have no outcome and were dropped.")
             if reason := stages.unfit_as_source(labelled, config.settings):
                 left_out[site.site] = reason
+            elif labelled.outcome.min() == labelled.outcome.max():  # it would flatten every target's model
+                left_out[site.site] = "its outcome is constant"
             else:
                 sources.append(_store_source(store, site.site, labelled))
         elif len(table) < limits.MIN_TARGET_ROWS:

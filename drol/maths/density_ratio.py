@@ -72,7 +72,7 @@ def _ridge_newton(objective: _Objective, size: int, ridge: float = _RIDGE) -> Ar
     for _ in range(_NEWTON_STEPS):
         slope = gradient + ridge * theta
         step = np.linalg.solve(hessian + ridge * np.eye(size), slope)
-        if slope @ step < 1e-2:  # in log-likelihood, far below the sampling noise
+        if slope @ step < 1e-6:  # convergence is quadratic, so this last step lands on the optimum
             return theta - step
         before = value + ridge * theta @ theta / 2
         for _ in range(_NEWTON_STEPS):

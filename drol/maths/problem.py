@@ -12,6 +12,7 @@ from drol.maths.weights import maximise_worst_case, minimise_quadratic
 
 RADII = (0.0, 0.1, 0.2, 0.4, WHOLE_SIMPLEX)
 _MOST_LEFT_OUT = 12
+_TIE = 0.005  # of a source's explained variance; ties go to the wider, safer radius
 _RESAMPLES = 40
 _RANGE_QUANTILES = (0.025, 0.975)
 
@@ -67,7 +68,7 @@ class Problem:
                 weights = np.zeros(size)
                 weights[kept] = rest.solve(Region(rest_center, radius))
                 worst[position] = min(worst[position], self.rewards(weights)[left_out])
-        tied = worst >= worst.max() - 1e-6 * np.trace(self.plugin)
+        tied = worst >= worst.max() - _TIE * np.trace(self.plugin) / size
         return RADII[np.flatnonzero(tied)[-1]]
 
     def stability_range(self, region: Region, weights: Array, seed: int) -> Array:

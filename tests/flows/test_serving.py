@@ -1,0 +1,162 @@
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import requests
+
+from drol.io.tracking import tracking_uri
+from flows.services import answers
+from tests import samples
+from tests.harness import CONFIG, background, free_port, shell, until
+from tests.samples import FEATURES, network
+
+
+def champion(project, site="t"):
+    alias = project.registry.get_model_version_by_alias(f"test-{site}", "champion")
+    served = project.store.serving().champion(site)
+    assert int(alias.version) == served.version
+    return served.label
+
+
+def test_each_row_gets_its_own_periods_model_or_else_the_champion(project):
+    rows = pd.concat([samples.target(start="2016-02-15", step="60D", rows=3), samples.sources(rows=1)[:1], samples.target("s", rows=1)])
+    out = project.predict(rows.assign(note=list("vwxyz")), "new.csv")
+    assert out.note.tolist() == list("vwxyz") and out.u.tolist() == rows.u.tolist()
+    assert out.model_period.fillna("").tolist() == ["2015-winter", "2016-spring", "2016-summer-forward", "", "2015-spring"]
+    assert out.model_version.fillna(0).tolist() == [4, 5, 6, 0, 1]
+
+
+def test_predict_refuses_and_keeps_the_old_output(project):
+    (project.folder / "out.csv").write_text("kept")
+    for rows, message in [
+        (samples.target("new"), "'new' has no model. Add it with `drol onboard`"),
+        (samples.target().drop(columns="v"), "column 'v' is missing"),
+        (samples.target().assign(u=np.inf), "infinite"),
+        (samples.sources(), "no row of a target site"),
+    ]:
+        assert message in project.refused("predict", project.write(rows, "new.csv"), "-o", project.folder / "out.csv")
+    assert (project.folder / "out.csv").read_text() == "kept"
+
+
+def test_cli_estimator_mlflow_and_its_server_agree_on_awkward_rows(make):
+    rows = network().assign(kind=lambda rows: np.where(rows.v > 0, "wet", "dry"), w=lambda rows: (10 * rows.w).round())
+    features = [*FEATURES, "kind"]
+    project = make(rows, columns={**CONFIG["columns"], "features": features}, contract={"u": {"missing_values": [-999]}})
+    project.run("run")
+    at = rows[rows.site == "t"]
+    new = at[:4].assign(kind=pd.Categorical(["hail", None, "WET", "dry"]), w=pd.array([1, None, 3, 4], "Int64"), u=[-999, 0.5, np.nan, 1])
+    ran = project.run("predict", project.write(new, "new.parquet"), "-o", project.folder / "out.parquet")
+    assert "2 rows lack 'u'" in ran.err
+    expected = pd.read_parquet(project.folder / "out.parquet").prediction.to_numpy()
+    estimator = samples.fit(rows[rows.site.isin(samples.SLOPES)], at, features)
+    assert estimator.predict(new.replace({"u": {-999: np.nan}})) == pytest.approx(expected, abs=1e-7)
+    assert project.mlflow_model("test-t@2015-spring").predict(new[features[::-1]]) == pytest.approx(expected, abs=1e-12)
+
+    port, uri = free_port(), tracking_uri(project.config)
+    serve = ["mlflow", "models", "serve", "-m", "models:/test-t@2015-spring", "--env-manager", "local", "-p", port]
+    with background(*serve, cwd=project.folder, MLFLOW_TRACKING_URI=uri):
+        until(lambda: answers(f"http://127.0.0.1:{port}/ping"))
+        body = f'{{"dataframe_records": {new[features].to_json(orient="records")}}}'
+        answer = requests.post(f"http://127.0.0.1:{port}/invocations", body, headers={"Content-Type": "application/json"})
+    assert answer.json()["predictions"] == pytest.approx(expected)
+
+
+def test_a_registered_model_carries_its_own_code_and_no_pickle(trained, tmp_path):
+    folder = trained.registry.get_model_version_download_uri("test-t", "1").removeprefix("file://")
+    shutil.copytree(folder, tmp_path / "model")
+    assert not [path for path in (tmp_path / "model").rglob("*") if path.suffix in (".pkl", ".pickle")]
+    code = "import mlflow, sys; m = mlflow.pyfunc.load_model('model'); m.predict({'u': [1], 'v': [1], 'w': [1]}); print(sys.modules['drol'].__file__)"
+    assert "model/code/drol" in shell(sys.executable, "-c", code, cwd=tmp_path).out
+
+
+def test_old_periods_never_move_the_champion_back(project):
+    ran = project.run("backfill", "--to", "2015-summer")
+    assert "the champion serves a later period" in ran.json["models"][-1]["promotion"]["reason"]
+    assert champion(project) == "2016-summer-forward"
+
+
+def test_rollback_steps_back_and_a_rerun_does_not_undo_it(make):
+    project = make(network(rows=4 * 184))
+    project.run("run", "--period", "2015-spring")
+    project.run("run")
+    assert champion(project) == "2015-autumn-forward"
+    assert project.run("rollback", "T").json["model_period"] == "2015-summer-forward"
+    project.run("run")
+    assert (champion(project), champion(project, "s")) == ("2015-summer-forward", "2015-autumn-forward")
+    project.run("promote", "t")
+    assert champion(project) == "2015-autumn-forward"
+    assert "Did you mean 't'" in project.refused("rollback", "tt")
+
+
+def test_a_clearly_worse_candidate_is_held_back_and_the_reason_recorded(project, webhook):
+    project.configure(model={"learner": {"name": "Ridge", "alpha": 2000}}, alerts={"webhook": webhook.url})
+    before = project.store.serving().champion("t")
+    candidate = project.run("run").json["models"][-1]
+    assert not candidate["promotion"]["promoted"]
+    assert project.store.serving().champion("t") == before
+    tags = project.registry.get_model_version("test-t", str(candidate["version"])).tags
+    assert tags["drol.promotion"].startswith("not promoted: estimated worst-case reward")
+    assert {(alert["site"], alert["check"]) for alert in webhook.received} == {("s", "promotion"), ("t", "promotion")}
+
+
+def test_poor_overlap_is_never_promoted(make):
+    rows = network()
+    project = make(rows.assign(v=rows.v + 4 * (rows.site == "t")))
+    decisions = {model["target"]: model["promotion"] for model in project.run("run").json["models"]}
+    assert decisions["s"]["promoted"] and not decisions["t"]["promoted"]
+    assert "'v'" in decisions["t"]["reason"]
+    future = project.write(samples.target(start="2015-07-01"), "new.csv")
+    assert "has no champion" in project.refused("predict", future, "-o", project.folder / "out.csv")
+
+
+def test_onboarding_refits_nothing_and_equals_a_full_run(project, make):
+    new = samples.target("New site", rows=4 * 458, shift=0.5)
+    file = project.write(new.drop(columns="y"), "new.csv")
+    stored = project.store.names("models")
+    onboarded = project.run("onboard", file).json
+    assert project.store.names("models") == stored
+    assert {(model["target"], model["overlap"]) for model in onboarded["models"]} == {("New site", "ok")}
+    full = make(pd.concat([pd.read_parquet(project.folder / "data/rows.parquet"), new]))
+    full.run("backfill")
+    assert project.weights().equals(full.weights())
+    assert project.weights("--period", "2016-summer-forward").equals(full.weights("--period", "2016-summer-forward"))
+    file.unlink()
+    later = project.run("backfill").json
+    assert later["registered"] == 0 and "New site" in {model["target"] for model in later["models"]}
+
+
+@pytest.mark.parametrize("start", ["2016-03-01", "2016-06-01"])
+def test_a_site_with_little_history_still_gets_a_champion(project, start):
+    project.configure(targets=["t"])
+    project.run("onboard", project.write(samples.target("new", start=start, rows=100), "new.parquet"))
+    assert champion(project, "new") == "2016-summer-forward"
+    assert project.run("run").json["models"][-2]["target"] == "new"
+
+
+def test_a_refused_file_onboards_nothing(project):
+    assert "column 'u' has 300" in project.refused("onboard", project.write(samples.target("new").assign(u=np.inf), "new.csv"))
+    assert "no new site" in project.refused("onboard", project.write(samples.target(), "new.csv"))
+    assert project.store.onboarded_files() == []
+
+
+def test_evaluate_scores_labels_that_arrive_later(make):
+    rows = network()
+    project = make(rows.assign(y=rows.y.mask(rows.site.isin(["s", "t"]))))
+    project.run("run")
+    ran = project.run("evaluate")
+    assert {row["target"] for row in ran.json} == set("abc") and "Leaving out one source" in ran.err
+    project.write(rows)
+    ran = project.run("evaluate")
+    scores = pd.DataFrame(ran.json).set_index(["target", "method"])
+    assert set(scores.index.unique("method")) == {"drol", "pooled", "equal_weights", "importance_weighted", "group_dro"}
+    at = rows[rows.site == "t"]
+    errors = project.predict(at).prediction.to_numpy() - at.y
+    assert scores.rmse["t", "drol"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert scores.reward["t", "drol"] == pytest.approx(at.y.var(ddof=0) - errors.var(ddof=0))
+    best = scores.reward.groupby("method").min().idxmax()
+    assert best != "drol" and "favours DRoL" not in ran.err  # these targets sit amid the sources
+    registry = project.registry
+    run = registry.get_run(registry.get_model_version_by_alias("test-t", "2015-spring").run_id)
+    assert run.data.metrics["realised_reward"] == scores.reward["t", "drol"]

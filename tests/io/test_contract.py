@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from drol.io.dataset import Dataset
+from tests import samples
+from tests.harness import CONFIG, Project
+
+ROWS = samples.network().assign(y=lambda rows: rows.y.abs(), kind="wet")
+
+
+def with_values(column, value, site="b", count=3):
+    return ROWS.assign(**{column: ROWS[column].mask(ROWS.index.isin(ROWS.index[ROWS.site == site][:count]), value)})
+
+
+@pytest.mark.parametrize(
+    ("rows", "config", "message"),
+    [
+        (with_values("u", 77.25), {"contract": {"u": {"max": 10}}}, "b, 2015-spring: column 'u' has 3 values that are above 10"),
+        (with_values("v", np.inf, "t"), {}, "t, 2015-spring: column 'v' has 3 values that are infinite"),
+        (with_values("y", -0.01), {"outcome_transform": "log1p"}, "column 'y' has 3 values that are below 0"),
+        (with_values("w", np.nan, count=368), {"contract": {"w": {"max_missing": 0.5}}}, "b, 2015-spring: column 'w' has 368 gaps"),
+        (with_values("kind", "hail"), {"contract": {"kind": {"values": ["Wet"]}}}, "column 'kind' has 3 values not among those allowed"),
+        (ROWS.assign(kind=[f"id-{n}" for n in range(len(ROWS))]), {}, "'kind' has 368 categories in 368 rows"),
+    ],
+)
+def test_a_breach_names_site_period_column_and_count(tmp_path, rows, config, message):
+    columns = {**CONFIG["columns"], "features": [*samples.FEATURES, "kind"]}
+    said = Project(tmp_path, rows, columns=columns, **config).refused("validate")
+    assert message in said
+    assert "77.25" not in said and "hail" not in said
+
+
+def test_declared_placeholders_are_gaps_before_the_transform(tmp_path):
+    project = Project(tmp_path, with_values("y", -999), outcome_transform="log1p", contract={"y": {"missing_values": [-999]}})
+    assert project.run("validate").json["passed"]
+    data = Dataset(project.config)
+    assert len(data.read(data.periods, ["b"])[0].table(data.schema, "y").labelled()) == 365
+
+
+def test_targets_need_no_labels(tmp_path):
+    project = Project(tmp_path, samples.sources(), contract={"y": {"max_missing": 0}})
+    project.write(samples.target().drop(columns="y"), "data/target.csv")
+    assert project.run("validate").json["periods"][0]["sites"] == 4
+
+
+def test_init_proposes_a_config_that_runs_unedited(make):
+    project = make()
+    project.path.unlink()
+    rows = with_values("y", -999).assign(
+        row=range(len(ROWS)), ident=[f"r{n}x" for n in range(len(ROWS))], pressure=(1000 + 8 * ROWS.v).round(), height=ROWS.site.map(ord)
+    )
+    file = project.write(rows.assign(y=rows.y.mask(rows.site.isin(["s", "t"]))), "data/raw.csv")
+    proposed = project.run("init", file, "--site", "SITE", "--time", "time", "--outcome", "y").json
+    assert (proposed["sources"], proposed["features"]) == (["a", "b", "c"], ["u", "v", "w", "pressure"])
+    assert project.config.rule("y").missing_values == ("-999",)
+    assert project.config.rule("pressure").missing_values == ()
+    assert project.run("run").json["registered"] == 4
+    assert "exists" in project.refused("init", file, "--site", "site", "--time", "time", "--outcome", "y")
