@@ -17,7 +17,7 @@ deployments:
     name: drol
     job_variables:
       env:
-        PREFECT_LOGGING_EXTRA_LOGGERS: flows,tasks,drol
+        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
         PYTHONSAFEPATH: '1'
 - name: drol-monitor
   entrypoint: flows.monitoring.monitor

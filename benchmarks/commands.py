@@ -38,7 +38,13 @@ class Measured:
 
 
 def measure(*command, cwd=None, codes=(0,)):
-    done = subprocess.run([sys.executable, "-S", "-c", _MEASURE, *map(str, command)], cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _MEASURE, *map(str, command)],
+        cwd=cwd,
+        env=ENVIRONMENT,
+        capture_output=True,
+        text=True,
+    )
     if done.returncode not in codes:
         raise SystemExit(f"{command} failed:\n{done.stderr}")
     output, _, figures = done.stdout.rstrip().rpartition("\n")
@@ -72,7 +78,9 @@ def beijing_project():
 @contextmanager
 def drol_up(folder):
     command = [DROL, "up", "--prefect-port", "0", "--mlflow-port", "0"]
-    with subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, cwd=folder, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
         try:
             process.stdout.readline()
             yield
@@ -117,6 +125,12 @@ class Shape:
                 for site in self.sites:
                     self.site(site, period).to_parquet(folder / f"data/{period}-{site}.parquet")
             columns = {"site": "site", "time": "time", "outcome": "y", "features": self.columns}
-            content = {"name": "bench", "data": "data", "columns": columns, "sources": self.sites[: self.sources], **config}
+            content = {
+                "name": "bench",
+                "data": "data",
+                "columns": columns,
+                "sources": self.sites[: self.sources],
+                **config,
+            }
             (folder / "drol.yaml").write_text(yaml.safe_dump(content))
             yield folder

@@ -42,20 +42,35 @@ def unattended():
     worst, alerted, caught = [], [], []
     with beijing_project() as folder:
         config = load_config(folder)
-        waiting = sorted((folder / "data").rename(folder / "waiting").iterdir(), key=lambda file: config.calendar.parse(file.stem))
+        waiting = sorted(
+            (folder / "data").rename(folder / "waiting").iterdir(), key=lambda file: config.calendar.parse(file.stem)
+        )
         (folder / "data").mkdir()
         for index, file in enumerate(waiting):
             if index:
                 alerts = _alerts(config, file)
-                alerted.append({site: any(alert.site == site for alert in alerts) for site in pd.read_parquet(file).station.unique()})
+                alerted.append(
+                    {
+                        site: any(alert.site == site for alert in alerts)
+                        for site in pd.read_parquet(file).station.unique()
+                    }
+                )
             if index >= 4:
                 drol(folder, "predict", file, "-o", "served.parquet")
                 rows = pd.read_parquet(folder / "served.parquet").dropna()
-                worst.append(min(score(np.log1p(site["PM2.5"]), np.log1p(site.prediction)) for _, site in rows.groupby("station")))
+                worst.append(
+                    min(
+                        score(np.log1p(site["PM2.5"]), np.log1p(site.prediction)) for _, site in rows.groupby("station")
+                    )
+                )
                 for fault in FAULTS.values():
                     rows = pd.read_parquet(file)
-                    rows.assign(TEMP=rows.groupby("station").TEMP.transform(fault)).to_parquet(folder / "faulty.parquet")
-                    named = {alert.site for alert in _alerts(config, folder / "faulty.parquet") if alert.subject == "TEMP"}
+                    rows.assign(TEMP=rows.groupby("station").TEMP.transform(fault)).to_parquet(
+                        folder / "faulty.parquet"
+                    )
+                    named = {
+                        alert.site for alert in _alerts(config, folder / "faulty.parquet") if alert.subject == "TEMP"
+                    }
                     caught.append(len(named) / rows.station.nunique())
             shutil.copy(file, folder / "data")
             drol(folder, "run")
@@ -82,12 +97,19 @@ def crashes():
         rng = np.random.default_rng(0)
         while len(rows) < 20:
             shutil.rmtree(folder / ".drol")
-            with subprocess.Popen([DROL, "backfill"], cwd=folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
+            with subprocess.Popen(
+                [DROL, "backfill"], cwd=folder, env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ) as run:
                 time.sleep(rng.uniform(0.05, 1) * seconds)
                 run.kill()
             rerun = drol(folder, "backfill")
             if run.returncode:  # else it had already ended
-                rows.append({"equal to an unbroken run": _state(folder) == expected, "killed after registering": rerun.json["registered"] < 36})
+                rows.append(
+                    {
+                        "equal to an unbroken run": _state(folder) == expected,
+                        "killed after registering": rerun.json["registered"] < 36,
+                    }
+                )
     return pd.DataFrame(rows).sum().to_frame("of 20")
 
 
@@ -96,8 +118,14 @@ def _state(folder):
     config = load_config(folder)
     copy = shutil.copy(tracking_uri(config).removeprefix("sqlite:///"), folder / f"{time.monotonic_ns()}.db")
     client = MlflowClient(f"sqlite:///{copy}", f"sqlite:///{copy}")
-    versions = sorted((version.name, version.version, version.tags["drol.key"]) for version in client.search_model_versions())
-    return drol(folder, "weights").json, versions, {model.name: model.aliases for model in client.search_registered_models()}
+    versions = sorted(
+        (version.name, version.version, version.tags["drol.key"]) for version in client.search_model_versions()
+    )
+    return (
+        drol(folder, "weights").json,
+        versions,
+        {model.name: model.aliases for model in client.search_registered_models()},
+    )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,10 @@ USUAL = Shape()
 SHAPES = {
     "small": Shape(200, 5, 2, 1),
     "usual": USUAL,
-    **{f"10× {name}": replace(USUAL, **{name: 10 * getattr(USUAL, name)}) for name in ("rows", "features", "sources", "targets", "periods")},
+    **{
+        f"10× {name}": replace(USUAL, **{name: 10 * getattr(USUAL, name)})
+        for name in ("rows", "features", "sources", "targets", "periods")
+    },
     "100 sources": replace(USUAL, sources=100),
 }
 _BARE_PREDICT = """
@@ -35,7 +38,12 @@ frame.to_parquet("bare.parquet")
 
 def _side_by_side(pairs):
     table = pd.DataFrame(pairs, ["drol (s)", "reference (s)"]).T
-    return table.assign(**{"drol ÷ reference": table["drol (s)"] / table["reference (s)"], "speed-up": table["reference (s)"] / table["drol (s)"]})
+    return table.assign(
+        **{
+            "drol ÷ reference": table["drol (s)"] / table["reference (s)"],
+            "speed-up": table["reference (s)"] / table["drol (s)"],
+        }
+    )
 
 
 def _median(*command, cwd=None):
@@ -66,7 +74,9 @@ def recipe():
 
 def latency():
     """Commands against the least that they could cost. Medians of five."""
-    pairs = {"--help, against import prefect": (_median(DROL, "--help"), _median(sys.executable, "-c", "import prefect"))}
+    pairs = {
+        "--help, against import prefect": (_median(DROL, "--help"), _median(sys.executable, "-c", "import prefect"))
+    }
     with USUAL.project() as folder:
         drol(folder, "run")
         imports = _median(sys.executable, "-c", "import lightgbm, mlflow, great_expectations; from prefect import flow")
@@ -82,7 +92,10 @@ def latency():
             (folder / f"{index}.txt").write_text(text)
         USUAL.site("t0", rows=1_000_000).to_parquet(folder / "big.parquet")
         ours = _median(DROL, "predict", "big.parquet", "-o", "out.parquet", cwd=folder)
-        pairs["predict 1M rows, against a bare script"] = (ours, _median(sys.executable, "-c", _BARE_PREDICT, cwd=folder))
+        pairs["predict 1M rows, against a bare script"] = (
+            ours,
+            _median(sys.executable, "-c", _BARE_PREDICT, cwd=folder),
+        )
     return _side_by_side(pairs)
 
 
@@ -98,7 +111,10 @@ def large():
             folds = model.folds.plan.folds(rows.time.to_numpy("datetime64[s]").astype(int), None)
             bare += timed(lambda: _bare_fit(X, y, folds, model.folds.learner.boosters))  # noqa: B023
     columns = (shape.rows * shape.sources + shape.target_rows * shape.targets) * (shape.features + 2) * 8 / 2**20
-    table = pd.DataFrame({"drol run": [run.seconds, run.megabytes], "reference": [bare, columns]}, ["seconds, against the fits", "MB, against the columns"])
+    table = pd.DataFrame(
+        {"drol run": [run.seconds, run.megabytes], "reference": [bare, columns]},
+        ["seconds, against the fits", "MB, against the columns"],
+    )
     return table.assign(ratio=table["drol run"] / table.reference)
 
 
@@ -106,7 +122,9 @@ def _bare_fit(X, y, folds, boosters):
     parameters = tree_parameters(len(X), 5, 0, cores())
     binned = lgb.Dataset(X, y, params=parameters).construct()
     for fold, booster in enumerate(boosters):
-        lgb.train(parameters, binned.subset(np.flatnonzero(folds != fold)), booster.num_trees(), keep_training_booster=True)
+        lgb.train(
+            parameters, binned.subset(np.flatnonzero(folds != fold)), booster.num_trees(), keep_training_booster=True
+        )
 
 
 def estimator():

@@ -39,7 +39,9 @@ class Staged:
         X, y = pd.DataFrame(X).rename(columns=str), np.asarray(y)
         self.schema, self.settings = Schema(tuple(X.columns)), Settings()
         self.tables = {
-            str(name): self.schema.table(X[site == name], y[site == name], None if time is None else time[site == name]).labelled()
+            str(name): self.schema.table(
+                X[site == name], y[site == name], None if time is None else time[site == name]
+            ).labelled()
             for name in np.unique(site)
         }
         self.models = [stages.fit_source(name, rows, self.schema, self.settings) for name, rows in self.tables.items()]
@@ -57,15 +59,23 @@ def simulation():
     for seed in range(SEED, SEED + 24):
         draw = simulate(seed)
         X, model, recipe = draw.X_target, fit(draw), Recipe(draw.X, draw.y, draw.site).for_target(draw.X_target)
-        variants = {"drol": model, **{f"drol, correction {rule}": again(model, X, correction=rule) for rule in ("none", "full")}}
+        variants = {
+            "drol": model,
+            **{f"drol, correction {rule}": again(model, X, correction=rule) for rule in ("none", "full")},
+        }
         results = {name: (variant.predict(X), variant.gamma_.to_numpy()) for name, variant in variants.items()}
         results["equal weights"] = (again(model, X, prior=Ball(radius=0)).predict(X), np.nan)
-        results |= {"recipe": (recipe.predict(), recipe.gamma), "recipe, plug-in": (recipe.predict(False), recipe.plugin)}
+        results |= {
+            "recipe": (recipe.predict(), recipe.gamma),
+            "recipe, plug-in": (recipe.predict(False), recipe.plugin),
+        }
         own_plugin = draw.shortfall(results["drol, correction none"][0])
         for name, (prediction, gamma) in results.items():
             shortfall = draw.shortfall(prediction)
             rows.append((name, shortfall, shortfall - own_plugin, np.linalg.norm(gamma - draw.gamma)))
-    by_method = pd.DataFrame(rows, columns=["method", "shortfall", "above own plug-in", "error of Γ"]).groupby("method", sort=False)
+    by_method = pd.DataFrame(rows, columns=["method", "shortfall", "above own plug-in", "error of Γ"]).groupby(
+        "method", sort=False
+    )
     return by_method.mean().assign(**{"SE of that difference": by_method["above own plug-in"].sem()})
 
 
@@ -81,7 +91,11 @@ def calibration():
             errors.append(abs(model.worst_case_reward_ / draw.worst_case_reward(model.predict(draw.X_target)) - 1))
             covered.append(np.mean((low - 1e-6 <= best) & (best <= high + 1e-6)))
             widths.append(np.mean(high - low))
-        table[f"{size} rows"] = {"median relative error": np.median(errors), "coverage": np.mean(covered), "width": np.mean(widths)}
+        table[f"{size} rows"] = {
+            "median relative error": np.median(errors),
+            "coverage": np.mean(covered),
+            "width": np.mean(widths),
+        }
     return pd.DataFrame(table).T
 
 
@@ -95,7 +109,9 @@ def sources():
             target = staged.encode(draw.X_target)
             predictions = {name: predict(target) for name, predict in staged.baselines().for_target(target).items()}
             predictions = {"drol": fit(draw).predict(draw.X_target), **predictions}
-            rows.append({"sources": count, **{name: draw.worst_case_reward(values) for name, values in predictions.items()}})
+            rows.append(
+                {"sources": count, **{name: draw.worst_case_reward(values) for name, values in predictions.items()}}
+            )
     return plot("sources", pd.DataFrame(rows).groupby("sources").mean(), "worst-case reward")
 
 
@@ -117,8 +133,13 @@ def correction():
                 residual -= np.average(residual, weights=ratio)
                 oracle.append(correction_column(held.predictions - summary.centres, residual, ratio, table.group, 1)[0])
             gammas = {"plug-in": summary.plugin}
-            gammas |= {name: corrected(summary.plugin, np.transpose(columns)) for name, columns in (("corrected", estimated), ("true ratios", oracle))}
-            rows.append({"rows a source": size, **{name: np.linalg.norm(gamma - draw.gamma) for name, gamma in gammas.items()}})
+            gammas |= {
+                name: corrected(summary.plugin, np.transpose(columns))
+                for name, columns in (("corrected", estimated), ("true ratios", oracle))
+            }
+            rows.append(
+                {"rows a source": size, **{name: np.linalg.norm(gamma - draw.gamma) for name, gamma in gammas.items()}}
+            )
     return plot("correction", pd.DataFrame(rows).groupby("rows a source").median(), "error of Γ", logx=True)
 
 
@@ -132,9 +153,18 @@ def radius():
         default = score(truth[100:], model.predict(X[100:]))
         for size in (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9):
             priors = {"uniform centre": (None, "uniform")}
-            priors |= {f"{count} labels": (np.where(np.arange(len(X)) < count, labels, np.nan), "labels") for count in (20, 50, 100)}
+            priors |= {
+                f"{count} labels": (np.where(np.arange(len(X)) < count, labels, np.nan), "labels")
+                for count in (20, 50, 100)
+            }
             fits = {name: again(model, X, known, prior=Ball(center, size)) for name, (known, center) in priors.items()}
-            rows.append({"radius": size, **{name: score(truth[100:], m.predict(X[100:])) for name, m in fits.items()}, "no prior": default})
+            rows.append(
+                {
+                    "radius": size,
+                    **{name: score(truth[100:], m.predict(X[100:])) for name, m in fits.items()},
+                    "no prior": default,
+                }
+            )
     return plot("radius", pd.DataFrame(rows).groupby("radius").mean(), "reward")
 
 
@@ -153,7 +183,9 @@ def _site_rewards(case, *, baselines=False):
     rewards["recipe"] = [score(t.y, recipe.for_target(t[case.features].to_numpy(float)).predict()) for t in targets]
     if baselines:
         rows = case.sources
-        staged = Staged(rows[case.features], rows.y, rows.site.to_numpy(), rows.time.to_numpy("datetime64[s]").astype(int))
+        staged = Staged(
+            rows[case.features], rows.y, rows.site.to_numpy(), rows.time.to_numpy("datetime64[s]").astype(int)
+        )
         fitted = staged.baselines()
         for target in targets:
             table = staged.encode(target[case.features])
@@ -164,15 +196,28 @@ def _site_rewards(case, *, baselines=False):
 
 
 def _worst_and_mean(results):
-    return pd.DataFrame({f"{kind} site": pd.DataFrame([r.agg(how) for r in results]).mean() for kind, how in (("worst", "min"), ("mean", "mean"))})
+    return pd.DataFrame(
+        {
+            f"{kind} site": pd.DataFrame([r.agg(how) for r in results]).mean()
+            for kind, how in (("worst", "min"), ("mean", "mean"))
+        }
+    )
 
 
 def beijing():
     """Seven targets, mean of 16 seasons."""
     results = {case.name: _site_rewards(case, baselines=True) for case in cases.beijing_seasons()}
     worst = pd.DataFrame({name: rewards.min() for name, rewards in results.items()}).T
-    plot("beijing", worst[["drol", "recipe", "equal weights", "pooled", "group dro"]], "worst site's reward", rot=60, xticks=range(16))
-    as_category = [pd.DataFrame({"drol, wind as a category": case.scores(case.fit())}) for case in cases.beijing_seasons(["wd"])]
+    plot(
+        "beijing",
+        worst[["drol", "recipe", "equal weights", "pooled", "group dro"]],
+        "worst site's reward",
+        rot=60,
+        xticks=range(16),
+    )
+    as_category = [
+        pd.DataFrame({"drol, wind as a category": case.scores(case.fit())}) for case in cases.beijing_seasons(["wd"])
+    ]
     return pd.concat([_worst_and_mean(results.values()), _worst_and_mean(as_category)])
 
 
@@ -181,15 +226,28 @@ def nongzhanguan():
     rows = []
     for case in [case for case in cases.beijing_seasons() if "summer" in case.name]:
         target = case.targets["Nongzhanguan"]
-        (model,), X = replace(case, targets={"": target}).fit(), target[case.features]
+        (model,), X, known_rows = replace(case, targets={"": target}).fit(), target[case.features], case.sources
+        labelled = DRoLRegressor(prior=Ball("labels"))
         for seed in range(SEED, SEED + 5):
             known = np.random.default_rng(seed).permutation(len(target)) < 100
             fits = {
                 "default": model,
-                "prior centred on the labels": again(model, X, target.y.where(known), prior=Ball("labels")),
+                "prior centred on the labels": labelled.fit(
+                    known_rows[case.features],
+                    known_rows.y,
+                    site=known_rows.site,
+                    time=known_rows.time,
+                    X_target=X,
+                    y_target=target.y.where(known),
+                ),
                 "the labels alone": Case("", case.features, target[known], {"": target}).fit()[0],
             }
-            rows.append({"season": case.name, **{name: score(target.y[~known], m.predict(X[~known])) for name, m in fits.items()}})
+            rows.append(
+                {
+                    "season": case.name,
+                    **{name: score(target.y[~known], m.predict(X[~known])) for name, m in fits.items()},
+                }
+            )
     table = plot("nongzhanguan", pd.DataFrame(rows).groupby("season").mean(), "reward", xticks=range(4))
     return pd.concat([table, table.mean().to_frame("mean").T])
 
@@ -209,9 +267,17 @@ def forward():
     frame, rows = cases.beijing_rows(), []
     periods = sorted(frame.period.unique())
     for period, case in list(zip(periods, cases.beijing_seasons(), strict=True))[4:]:
-        histories = {"like seasons (drol's forward model)": Calendar().training_periods(period, periods), "the season just ended": [period - 1]}
-        fits = {name: Case.split("", frame[frame.period.isin(past)], case.features, SOURCES).fit(same_days=False) for name, past in histories.items()}
-        rows.append({name: min(case.scores(models)) for name, models in {"the season itself": case.fit(), **fits}.items()})
+        histories = {
+            "like seasons (drol's forward model)": Calendar().training_periods(period, periods),
+            "the season just ended": [period - 1],
+        }
+        fits = {
+            name: Case.split("", frame[frame.period.isin(past)], case.features, SOURCES).fit(same_days=False)
+            for name, past in histories.items()
+        }
+        rows.append(
+            {name: min(case.scores(models)) for name, models in {"the season itself": case.fit(), **fits}.items()}
+        )
     return pd.DataFrame(rows).mean().to_frame("worst site")
 
 

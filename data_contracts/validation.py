@@ -1,5 +1,6 @@
 """Runs the suites on a period's rows. Findings hold counts, never values, so they may leave a site."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from drol.config import Config
 from drol.errors import ContractError, DataError
 from drol.io.site_rows import SiteRows
 from drol.schema import Schema, refuse_identifiers
+
+logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)  # it sets INFO at import
 
 _ROWS_PER_BATCH = 1_000_000  # a validation has a fixed cost, so small sites share one
 _MOST_SHOWN = 20

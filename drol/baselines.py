@@ -28,7 +28,8 @@ class Baselines:
     def __init__(
         self, sources: Sequence[Table], models: Sequence[SourceModel], schema: Schema, settings: Settings
     ) -> None:
-        self._sources, self._models, self._schema, self._settings = sources, models, schema, settings
+        self._sources, self._models, self._schema = sources, models, schema
+        self._settings = replace(settings, prior=None)
         self._rows = stack(sources)
         self._pooled = self._fit()
         self._group_dro = self._fit_group_dro()

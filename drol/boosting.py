@@ -1,7 +1,7 @@
 """The default learner: a ridge trend plus LightGBM, sized by its own held-out error."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,8 @@ _WORTH_GOING_ON = 0.004  # fall in held-out error, per check, that buys rounds b
 # Held-out blocks are other days. When a target shares its days with the sources, finer detail pays than
 # they can show, so further trees may cost this share of the variance explained before they are cut.
 _SHARED_TIME_ALLOWANCE = 0.2
+_DETAIL = {"num_leaves": 63, "learning_rate": 0.3, "max_bin": 255}
+_DETAIL_ROUNDS = 60
 _LABEL_MARGIN = 3.0  # labels farther than this many ranges beyond the rest are pulled in
 _PREDICTION_MARGIN = 0.5
 
@@ -35,10 +37,20 @@ class Boosted:
     outcome_mean: float
     outcome_scale: float
     outcome_range: tuple[float, float]
+    detail: str | None = None  # see `with_detail`
 
     @cached_property
     def boosters(self) -> list[lgb.Booster]:
         return [lgb.Booster(model_str=text) for text in self.trees]
+
+    @cached_property
+    def _detail_booster(self) -> lgb.Booster:
+        return lgb.Booster(model_str=self.detail)
+
+    def predict_detail(self, design: Design, rows: Table, threads: int) -> Array:
+        return self.outcome_scale * np.asarray(
+            self._detail_booster.predict(design.for_trees(rows), num_threads=threads)
+        )
 
     def tame(self, outcome: Array) -> Array:
         return _clip(outcome, self.outcome_range, _LABEL_MARGIN)
@@ -69,8 +81,7 @@ def fit_boosted(
     outcome_range = robust_range(outcome, min_leaf_rows)
     outcome = _clip(outcome, outcome_range, _LABEL_MARGIN)
     mean, scale = float(outcome.mean()), float(outcome.std()) or 1.0
-    # Rounding hides the last bits, which differ between units of y and could otherwise flip a split.
-    outcome = np.round((outcome - mean) / scale * 2**16) / 2**16
+    outcome = _rounded((outcome - mean) / scale)
 
     tuning = sample_positions(len(rows), _TUNING_ROWS)
     tuning_weight = np.ones(len(tuning)) if weight is None else weight[tuning]
@@ -79,8 +90,7 @@ def fit_boosted(
 
     inputs = design.for_trees(rows)
     parameters = tree_parameters(len(rows), min_leaf_rows, seed, threads)
-    categorical = [design.features.index(name) for name in design.levels]
-    binned = lgb.Dataset(inputs, outcome, weight=weight, params=parameters, categorical_feature=categorical).construct()
+    binned = _binned(design, inputs, outcome, weight, parameters).construct()
     growers = []
     for fold in range(count):
         residual = outcome - _trend_at(trend, design, rows, slice(fold, fold + 1))
@@ -96,6 +106,36 @@ def fit_boosted(
     return Boosted(trend, tuple(_as_text(grower.booster, rounds) for grower in growers), mean, scale, outcome_range)
 
 
+def with_detail(model: Boosted, design: Design, rows: Table, min_leaf_rows: int, seed: int, threads: int) -> Boosted:
+    """Add deep trees fitted to all that the fold models leave unexplained in their own rows.
+
+    On new days these trees are noise. At a target that shares this source's conditions, hour for hour, they
+    are not, so only the target's own labels can say how much of them to use.
+    """
+    if len(rows) > _TUNING_ROWS:  # too many to remember
+        return model
+    residual = model.tame(rows.outcome - rows.offset) - model.predict(design, rows, slice(None), threads)
+    parameters = {**tree_parameters(len(rows), min_leaf_rows, seed, threads), **_DETAIL}
+    booster = lgb.train(
+        parameters,
+        _binned(design, design.for_trees(rows), _rounded(residual / model.outcome_scale), None, parameters),
+        _DETAIL_ROUNDS,
+    )
+    return replace(model, detail=_as_text(booster, _DETAIL_ROUNDS))
+
+
+def _binned(
+    design: Design, inputs: Array, outcome: Array, weight: Array | None, parameters: dict[str, Any]
+) -> lgb.Dataset:
+    categorical = [design.features.index(name) for name in design.levels]
+    return lgb.Dataset(inputs, outcome, weight=weight, params=parameters, categorical_feature=categorical)
+
+
+def _rounded(outcome: Array) -> Array:
+    """Hides the last bits, which differ between units of y and could otherwise flip a split."""
+    return np.round(outcome * 2**16) / 2**16
+
+
 def tree_parameters(rows: int, min_leaf_rows: int, seed: int, threads: int) -> dict[str, Any]:
     large = rows > 20_000
     leaf_rows = max(min_leaf_rows, min(rows // 400, 100))
@@ -106,6 +146,7 @@ def tree_parameters(rows: int, min_leaf_rows: int, seed: int, threads: int) -> d
         "num_leaves": 63 if large else 31,
         "max_bin": 255 if large else 63,
         "min_data_in_leaf": leaf_rows,
+        "bin_construct_sample_cnt": 50_000,
         "min_data_in_bin": min_leaf_rows,
         "min_data_per_group": 2 * leaf_rows,
         "cat_l2": 1,

@@ -150,8 +150,9 @@ class Config(Section):
     def _is_consistent(self) -> Self:
         _refuse_repeats([*self.sources, *(self.targets or ())], "sources and targets")
         _refuse_repeats(list(self.contract), "the contract")
+        measured = set(map(key, self.measured))
         for name in self.contract:
-            if key(name) not in map(key, self.measured):
+            if key(name) not in measured:
                 raise ValueError(f"the contract's {name!r} is no feature or outcome. {suggest(name, self.measured)}")
         if self.model.n_jobs == 0:
             raise ValueError("model.n_jobs cannot be 0. Use -1 for every core.")
@@ -196,7 +197,15 @@ class Config(Section):
         return self.with_model(same_days=False)
 
     def rule(self, column: str) -> Rule:
-        return next((rule for name, rule in self.contract.items() if key(name) == key(column)), Rule())
+        return self._rules.get(key(column)) or Rule()
+
+    @cached_property
+    def _rules(self) -> dict[str, Rule]:
+        return {key(name): rule for name, rule in self.contract.items()}
+
+    @cached_property
+    def _source_keys(self) -> set[str]:
+        return set(map(key, self.sources))
 
     def locate(self, location: str) -> str:
         return location if "://" in location else str((self.path.parent / Path(location).expanduser()).resolve())
@@ -207,7 +216,7 @@ class Config(Section):
         return (moment.astimezone(zone) if moment else datetime.now(zone)).replace(tzinfo=None)
 
     def is_source(self, site: str) -> bool:
-        return key(site) in map(key, self.sources)
+        return key(site) in self._source_keys
 
     def registered_name(self, site: str) -> str:
         return f"{slug(self.name)}-{slug(site)}"

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from drol import limits
 from drol.maths import Array
 from drol.table import Table
 
@@ -43,9 +44,9 @@ class Design:
     def fit(cls, rows: Table, min_rows: int) -> "Design":
         low, high = np.full((2, len(rows.features)), np.nan)
         mean, scale = np.zeros((2, len(rows.features)))
-        levels = {}
+        levels, sample = {}, rows.sample(limits.SOURCE_SAMPLE_ROWS)
         for position, name in enumerate(rows.features):
-            seen = rows.values[:, position]
+            seen = (rows if name in rows.levels else sample).values[:, position]
             seen = seen[~np.isnan(seen)]
             if name in rows.levels:
                 counts = np.bincount(seen.astype(int))

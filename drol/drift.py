@@ -3,6 +3,7 @@
 A change must be both large in the data's own spread and beyond what their dependence over time explains.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -85,14 +86,13 @@ def check_weights(site: str, served: RobustModel, fresh: RobustModel, recent: Ta
     before, after = served.predict_table(recent), fresh.predict_table(recent)
     usual = np.sqrt(served.mixture.weights @ served.mixture.gamma_plugin @ served.mixture.weights)
     change = np.std(after - before) / (max(usual, before.std(), after.std()) or 1)
-    moves = fresh.mixture.weights - served.mixture.weights
     if change <= _PREDICTION_CHANGE:
         return Finding(site, "weights", "ok", f"Fresh weights would move predictions by {change:.2f} of their spread.")
-    source = int(np.abs(moves).argmax())
+    old, new = (Counter(dict(zip(m.models, m.weights, strict=True))) for m in (served.mixture, fresh.mixture))
+    source = max(sorted({*old, *new}), key=lambda name: abs(new[name] - old[name]))
     message = (
-        f"Weights solved for the recent rows move predictions by {change:.2f} of their spread: "
-        f"{list(served.mixture.models)[source]} goes from {served.mixture.weights[source]:.2f} to "
-        f"{fresh.mixture.weights[source]:.2f}. Check the inputs, then fit the current period with `drol run --period`."
+        f"Weights solved for the recent rows move predictions by {change:.2f} of their spread: {source} goes from "
+        f"{old[source]:.2f} to {new[source]:.2f}. Check the inputs, then fit this period with `drol run --period`."
     )
     return Finding(site, "weights", "alert", message)
 

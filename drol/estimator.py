@@ -47,6 +47,9 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
     level_, radius_, overlap_, notes_ : the target's level, the prior's radius, the overlap verdict, the warnings.
     """
 
+    weights_: pd.Series
+    _diagnostics: pd.DataFrame | None
+
     def __init__(
         self,
         learner: Any = Settings.learner,
@@ -103,9 +106,11 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
 
         threads = threads_each(len(sources), self.n_jobs)
         with thread_pool(self.n_jobs) as pool:
-            fits = pool.map(lambda item: stages.fit_source(*item, self._schema, settings, threads), sources.items())
+            fits = pool.map(
+                lambda name: stages.fit_source(name, sources[name], self._schema, settings, threads), sources
+            )
             self._models = models = stages.in_order(list(fits))
-            self._held_out = list(pool.map(lambda item: stages.hold_out(*item, models), sources.items()))
+            self._held_out = list(pool.map(lambda name: stages.hold_out(name, sources[name], models), sources))
         self._source_settings = settings.of_sources
         return self._weigh(target, settings)
 
@@ -152,7 +157,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             self._model = stages.combine(*self._combined_from, ranges=False)
         mixture = self._model.mixture
         index = pd.Index([self._labels[name] for name in mixture.models], name="source")
-        self._diagnostics: pd.DataFrame | None = None
+        self._diagnostics = None
         self.weights_ = pd.Series(mixture.weights, index, name="weight")
         self.gamma_ = pd.DataFrame(mixture.gamma, index, index)
         self.gamma_plugin_ = pd.DataFrame(mixture.gamma_plugin, index, index)

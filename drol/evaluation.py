@@ -37,7 +37,7 @@ class Score:
 @dataclass(frozen=True)
 class Evaluation:
     period: str
-    models: tuple[str, ...]  # the source models that were scored
+    mixtures: tuple[str, ...]  # what was scored, so that a later fit is not credited with it
     left_out_sources: bool  # whether sources stood in for targets, for want of target labels
     scores: dict[str, dict[str, Score]]  # by target, then method
     by_radius: dict[str, dict[str, float]]  # reward by target, then radius round equal weights

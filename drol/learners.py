@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from drol import limits
-from drol.boosting import Boosted, fit_boosted
+from drol.boosting import Boosted, fit_boosted, with_detail
 from drol.design import Design
 from drol.maths import Array
 from drol.maths.folds import FoldPlan, plan_folds
@@ -53,6 +52,12 @@ class FoldModels:
             predictions[folds == fold] = self._predict(rows.take(folds == fold), slice(fold, fold + 1), threads)
         return predictions
 
+    def predict_detail(self, rows: Table, threads: int = 1) -> Array:
+        """What `boosting.with_detail` adds; zeros for a model that has none."""
+        if isinstance(self.learner, Boosted) and self.learner.detail and len(rows):
+            return self.learner.predict_detail(self.design, rows, threads)
+        return np.zeros(len(rows))
+
     def response(self, rows: Table) -> Array:
         """What the models are meant to predict."""
         return self.learner.tame(rows.outcome - rows.offset)
@@ -67,7 +72,7 @@ class FoldModels:
 def cross_fit(
     rows: Table, schema: Schema, settings: Settings, threads: int = 1, weight: Array | None = None
 ) -> FoldModels:
-    design = Design.fit(rows.sample(limits.SOURCE_SAMPLE_ROWS), settings.min_leaf_rows)
+    design = Design.fit(rows, settings.min_leaf_rows)
     plan = plan_folds(settings.n_folds, rows.time, rows.group, grouped=rows.grouped, hours=settings.block_hours)
     folds, response = plan.folds(rows.time, rows.group), rows.outcome - rows.offset
     learner: Boosted | Estimators
@@ -83,6 +88,8 @@ def cross_fit(
             seed=settings.random_state,
             threads=threads,
         )
+        if settings.fits_labels and settings.same_days:
+            learner = with_detail(learner, design, rows, settings.min_leaf_rows, settings.random_state, threads)
     else:
         inputs = _inputs_for(settings.learner, design, rows, schema.features)
         fitted = []

@@ -12,6 +12,7 @@ MIN_SOURCE_ROWS = 30
 MIN_TARGET_ROWS = 10
 
 # Fits use every row. The means behind Γ use at most this many, which leaves a standard error
-# near 1% of a diagonal entry for a target and 0.5% for a source.
-TARGET_SAMPLE_ROWS = 20_000
-SOURCE_SAMPLE_ROWS = 50_000
+# near 1.4% of a diagonal entry for a target and 1% for a source. Scores use at most SCORE_ROWS labels.
+TARGET_SAMPLE_ROWS = 10_000
+SOURCE_SAMPLE_ROWS = 25_000
+SCORE_ROWS = 20_000

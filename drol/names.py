@@ -11,14 +11,14 @@ _SLUG_LENGTH = 40
 
 def shown(name: object) -> str:
     """The name as typed, less surrounding spaces and the `.0` that a float column adds."""
-    text = str(name).strip()
+    text = str(name).replace("\0", "").strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
 
 
 def key(name: object) -> str:
-    """Equal for spellings that differ only in letter case, spacing or Unicode composition."""
-    return " ".join(unicodedata.normalize("NFC", shown(name).casefold()).split())
+    """Equal for spellings that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", shown(name)).casefold().split())
 
 
 def slug(name: object) -> str:

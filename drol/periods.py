@@ -63,6 +63,17 @@ class Calendar:
                 return period
         raise ConfigError(f"{name!r} names no {self.kind} period. Write it like {_EXAMPLES[self.kind]}.")
 
+    def knows(self, name: str) -> bool:
+        """False for a name that was stored under another kind of period."""
+        try:
+            self.parse(name)
+        except ConfigError:
+            return False
+        return True
+
+    def is_later(self, name: str, other: str) -> bool:
+        return self.knows(name) and self.parse(name) > self.parse(other)
+
     def cron_months(self) -> str:
         """The months in which a period starts, as a cron field."""
         step = _MONTHS.get(self.kind, 1)

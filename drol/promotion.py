@@ -29,7 +29,8 @@ class Contest:
         return self.incumbent - self.candidate > max(_CLEARLY * self.standard_error, _MATERIAL * abs(self.incumbent))
 
     def __str__(self) -> str:
-        return f"estimated worst-case reward {self.candidate:.3g} against the incumbent's {self.incumbent:.3g} (± {self.standard_error:.2g})"
+        rewards = f"{self.candidate:.3g} against the incumbent's {self.incumbent:.3g}"
+        return f"estimated worst-case reward {rewards} (± {self.standard_error:.2g})"
 
 
 def contest(

@@ -4,6 +4,7 @@ import numpy as np
 from lightgbm import LGBMClassifier
 from scipy.special import logit
 
+from drol import limits
 from drol.errors import ConfigError
 from drol.learners import FoldModels, seeded_clone
 from drol.maths import Array
@@ -12,7 +13,6 @@ from drol.settings import Settings
 from drol.table import Table, sample_positions
 
 _SURE = 1e-6
-_ROWS_PER_SIDE = 10_000  # for a classifier; its error is then well below the correction's own noise
 
 
 def estimate_ratio(
@@ -27,9 +27,8 @@ def estimate_ratio(
         return None if log_ratio is None else normalise(log_ratio)
     if target is None:
         raise ConfigError("This density ratio needs the target's rows. Set density_ratio to 'moments'.")
-    target = target.sample(_ROWS_PER_SIDE)
     if method == "logistic":
-        fitted_on = standardised[sample_positions(len(source), _ROWS_PER_SIDE)]
+        fitted_on = standardised[sample_positions(len(source), limits.TARGET_SAMPLE_ROWS)]
         return normalise(standardised @ logistic_slopes(fitted_on, folds.design.standardised(target)))
 
     if method == "lightgbm":

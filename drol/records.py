@@ -7,6 +7,7 @@ import pandas as pd
 
 from drol.learners import FoldModels
 from drol.maths import Array
+from drol.maths.labels import LabelSummary
 from drol.overlap import Overlap
 from drol.schema import Schema
 from drol.table import Table
@@ -24,15 +25,6 @@ class SourceModel:
     residual_variance: float  # held out
     two_valued: bool
     clipped_labels: int
-
-
-@dataclass(frozen=True, eq=False)
-class LabelSummary:
-    """Moments of (f_1 … f_L, y) over the target's labelled rows."""
-
-    rows: int
-    means: Array  # (L + 1,)
-    covariance: Array  # (L + 1, L + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +63,7 @@ class Mixture:
     models: dict[str, str]
     weights: Array  # (L,)
     intercept: float
+    detail: float  # how much of the sources' detail trees the target's labels called for
     level: float  # the mean prediction over the target's rows, less any anchor model
     centred: bool  # whether rewards are measured from each site's own mean
     anchor: float  # if not, from this number
@@ -124,4 +117,6 @@ class RobustModel:
             if weights[source.site]:
                 predict = source.folds.predict_held_out if held_out else source.folds.predict
                 values += weights[source.site] * predict(rows, threads)
+                if self.mixture.detail and not held_out:
+                    values += self.mixture.detail * weights[source.site] * source.folds.predict_detail(rows, threads)
         return np.clip(values, 0, 1) if self.mixture.is_probability else values

@@ -136,7 +136,7 @@ def refuse_identifiers(clean: pd.DataFrame, categorical: Sequence[str]) -> None:
         if count > limits.MAX_CATEGORIES or (rows >= _ID_LIKE_ROWS and count > _ID_LIKE_SHARE * rows):
             raise DataError(
                 f"feature {name!r} has {count:,} categories in {rows:,} rows (the limit is {limits.MAX_CATEGORIES:,}), "
-                "so it looks like an ID. Remove it from the features; to keep its rows in one fold, name it as the group."
+                "so it looks like an ID. Remove it from the features. If it marks related rows, name it as the group."
             )
 
 

@@ -20,21 +20,21 @@ from drol.errors import DataError, RecordError
 from drol.fingerprint import METHOD_VERSION, fingerprint
 from drol.learners import cross_fit
 from drol.maths import Array, gamma
+from drol.maths.labels import LabelSummary
 from drol.maths.priors import WHOLE_SIMPLEX, Region
 from drol.maths.problem import Problem
-from drol.maths.weights import minimise_quadratic
 from drol.names import key
 from drol.notes import notes_on
 from drol.overlap import judge_source, judge_target, out_of_reach
 from drol.ratios import estimate_ratio
-from drol.records import Correction, LabelSummary, Mixture, RobustModel, SourceModel, TargetSummary
+from drol.records import Correction, Mixture, RobustModel, SourceModel, TargetSummary
 from drol.schema import Schema
 from drol.settings import Settings
 from drol.table import Table
 
 
 def source_fingerprint(site: str, rows_fingerprint: str, settings: Settings) -> str:
-    return fingerprint("source", METHOD_VERSION, site, rows_fingerprint, settings.of_sources)
+    return fingerprint("source", METHOD_VERSION, site, rows_fingerprint, settings.of_sources, settings.fits_labels)
 
 
 def unfit_as_source(rows: Table, settings: Settings) -> str | None:
@@ -99,8 +99,8 @@ def summarise_target(
 
     label_summary = None
     if labels is not None and len(labels):
-        joint = np.column_stack([predict_all(models, labels), labels.outcome - labels.offset])
-        label_summary = LabelSummary(len(labels), joint.mean(axis=0), gamma.second_moments(joint - joint.mean(axis=0)))
+        details = np.column_stack([model.folds.predict_detail(labels) for model in models])
+        label_summary = LabelSummary.of(predict_all(models, labels), details, labels.outcome - labels.offset)
     model_ids = _fingerprints(models)
     return TargetSummary(
         site=site,
@@ -193,7 +193,8 @@ def combine(
     weights = problem.solve(region)
     rewards = problem.rewards(weights)
     worst_case = region.lowest(rewards)
-    intercept = _intercept(summary, weights, settings)
+    detail = summary.labels.detail(weights) if summary.labels and settings.fits_labels else 0.0
+    intercept = _intercept(summary, weights, detail, settings)
     overlaps = tuple(column.overlap for column in columns)
 
     variance = np.array([model.outcome_variance or np.nan for model in models])
@@ -220,6 +221,7 @@ def combine(
         models=summary.models,
         weights=weights,
         intercept=intercept,
+        detail=detail,
         level=intercept + float(weights @ summary.means),
         centred=summary.centred,
         anchor=0.0 if summary.centred else float(summary.centres[0]),
@@ -246,13 +248,10 @@ def narrow(
     """The same records after some sources have left. Their rows and columns drop out, and nothing is recomputed."""
     models = in_order(models)
     wanted = _fingerprints(models)
-    if not wanted.items() <= summary.models.items() or _fixed_anchor(models, settings) not in (
-        None,
-        summary.centres[0],
-    ):
+    same_anchor = _fixed_anchor(models, settings) in (None, summary.centres[0])
+    if not (wanted.items() <= summary.models.items() and same_anchor):
         raise _other_models(summary)
     kept = [list(summary.models).index(site) for site in wanted]
-    labels, with_outcome = summary.labels, [*kept, -1]
     summary = replace(
         summary,
         models=wanted,
@@ -261,8 +260,7 @@ def narrow(
         plugin=summary.plugin[kept][:, kept],
         moments=tuple(summary.moments[position] for position in kept),
         outside=summary.outside[kept],
-        labels=labels
-        and LabelSummary(labels.rows, labels.means[with_outcome], labels.covariance[with_outcome][:, with_outcome]),
+        labels=summary.labels and summary.labels.only(kept),
     )
     narrowed = []
     for correction in corrections:
@@ -288,7 +286,7 @@ def split_target(rows: Table, fit_labels: int) -> tuple[Table, Table, Table]:
     labelled = rows.labelled()
     to_fit = labelled.sample(fit_labels)
     to_score = labelled.without(to_fit) if fit_labels else labelled
-    return target_sample(rows).unlabelled(), to_fit, to_score.sample(limits.TARGET_SAMPLE_ROWS)
+    return target_sample(rows).unlabelled(), to_fit, to_score.sample(limits.SCORE_ROWS)
 
 
 def predict_all(models: Sequence[SourceModel], rows: Table) -> Array:
@@ -304,9 +302,9 @@ def _fixed_anchor(models: Sequence[SourceModel], settings: Settings) -> float | 
     return None
 
 
-def _intercept(summary: TargetSummary, weights: Array, settings: Settings) -> float:
+def _intercept(summary: TargetSummary, weights: Array, detail: float, settings: Settings) -> float:
     if summary.labels and settings.anchor == "mean":
-        return float(summary.labels.means[-1] - weights @ summary.labels.means[:-1])
+        return summary.labels.intercept(weights, detail)
     return float(summary.means.mean() - weights @ summary.means) if summary.centred else 0.0
 
 
@@ -318,10 +316,7 @@ def _prior_region(problem: Problem, summary: TargetSummary, settings: Settings) 
     if settings.fits_labels:
         if summary.labels is None:
             return simplex
-        moments = summary.labels.covariance
-        if settings.anchor != "mean":  # the level is then not free
-            moments = moments + np.outer(summary.labels.means, summary.labels.means)
-        center = minimise_quadratic(moments[:-1, :-1], simplex, 2 * moments[:-1, -1])
+        center = summary.labels.best_mixture(free_level=settings.anchor == "mean")
     elif isinstance(prior.center, Mapping):
         # A named source may be absent from one period; the others then share its weight.
         named = {key(site): weight for site, weight in prior.center.items()}

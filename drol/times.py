@@ -33,8 +33,8 @@ def read_times(column: pd.Series, timezone: str | None, date_order: str | None =
     if wrong.any():
         first = wrong.idxmax()
         raise DataError(
-            f"column {column.name!r} holds {text[first]!r} in data row {row_number(column, codes == first)}, which is no "
-            "date. Write dates as YYYY-MM-DD, with or without a time of day."
+            f"column {column.name!r} holds {text[first]!r} in data row {row_number(column, codes == first)}, "
+            "which is no date. Write dates as YYYY-MM-DD, with or without a time of day."
         )
     lookup = parsed.reindex(range(len(distinct) + 1)).to_numpy("datetime64[s]")
     return pd.Series(lookup[codes], column.index)
@@ -52,7 +52,8 @@ def times_from_parts(parts: Sequence[pd.Series]) -> pd.Series:
         first = wrong.idxmax()
         found = ", ".join(f"{name} {values[first]:g}" for name, values in numbers.items())
         raise DataError(
-            f"data row {row_number(parts[0], frame.index == first)} has {found}, which is no date. List the parts from the year down."
+            f"data row {row_number(parts[0], frame.index == first)} has {found}, which is no date. "
+            "List the parts from the year down."
         )
     return times.reindex(frame.index).astype("datetime64[s]").set_axis(parts[0].index)
 
@@ -67,6 +68,7 @@ def _parse(text: pd.Series, timezone: str | None, date_order: str | None) -> pd.
     zoned = text.str.fullmatch(_OFFSET)
     times = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).astype("datetime64[us, UTC]")
     worded = times.isna() & text.str.contains(r"\d{4}|\d+\W[A-Za-z]{3,}\W\d+")  # "3 March 2015", "2015-03-03 4:00 PM"
+    worded &= ~text.str.match(r"\d{4}\W(1[3-9]|[2-9]\d)")  # that parser would swap a month above 12 with the day
     times[worded] = pd.to_datetime(text[worded], format="mixed", errors="coerce", utc=True)
     return times.dt.tz_localize(None).mask(zoned, times.dt.tz_convert(timezone or "UTC").dt.tz_localize(None))
 

@@ -101,8 +101,8 @@ def _parse(name: str, text: pd.Series, mark: str) -> Array:
     if wrong.any():
         raise DataError(
             f"column {name!r} should hold numbers with {mark!r} as the decimal mark, but {wrong.sum()} values do "
-            f"not, first {text[wrong].iloc[0]!r} in data row {row_number(text, wrong.to_numpy())}. Correct them, declare them "
-            "under the column's `missing_values`, or list the column under `columns.categorical`."
+            f"not, first {text[wrong].iloc[0]!r} in data row {row_number(text, wrong.to_numpy())}. "
+            "Correct them, declare them under its `missing_values`, or list it under `columns.categorical`."
         )
     plain = text.str.replace(",", "") if mark == "." else text.str.replace(".", "").str.replace(",", ".")
     return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)

@@ -8,8 +8,9 @@ from drol.config import Config, Schedule
 from drol.errors import ConfigError
 from drol.names import slug
 from drol.periods import Calendar
+from flows import LOGGERS
 
-RUN_ENVIRONMENT = {"PREFECT_LOGGING_EXTRA_LOGGERS": "flows,tasks,drol", "PYTHONSAFEPATH": "1"}
+RUN_ENVIRONMENT = {"PREFECT_LOGGING_EXTRA_LOGGERS": ",".join(LOGGERS), "PYTHONSAFEPATH": "1"}
 _HEADER = """\
 # Deployments for your own Prefect server and a process worker that has drol installed:
 #   {setup}prefect deploy --all

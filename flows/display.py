@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
 
+from flows import LOGGERS
+
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MOST_ROWS = 150
 
@@ -36,10 +38,9 @@ def log_to_stderr() -> None:
         return new
 
     handler.addFilter(first_time)
-    for name in ("drol", "tasks", "flows"):
+    for name in LOGGERS:
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(logging.INFO)
 
 
 def render(result: Result, stream: TextIO) -> None:

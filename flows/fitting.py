@@ -1,13 +1,13 @@
 """Fans the four stages out over sources and targets, skipping whatever the store already holds."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from drol.config import Config
-from drol.errors import ConfigError
+from drol.errors import ConfigError, ServiceError
 from drol.io.ledger import SourceRows, TargetModel, TargetRows
 from drol.io.store import Store
 from drol.parallel import cores, threads_each
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 # A task costs the server about 40 ms, more than a small site's work, so sites share tasks.
 _SITES_PER_TASK = 10
+_WORKER_SECONDS = 600
 
 
 class Workers:
@@ -41,15 +42,20 @@ class Workers:
 def workers(config: Config) -> Iterator[Workers]:
     count = cores(config.model.n_jobs)
     if config.dask is None:
-        with ThreadPoolTaskRunner(max_workers=count) as threads:
+        with ThreadPoolTaskRunner[Any](max_workers=count) as threads:
             yield Workers(threads, count)
         return
     try:
         from prefect_dask import DaskTaskRunner
     except ImportError:
         raise ConfigError("The config names a Dask scheduler. Install drol with its `dask` extra.") from None
-    with DaskTaskRunner(address=config.dask) as cluster:
-        yield Workers(cluster, max(1, sum(cluster.client.nthreads().values())))
+    with ExitStack() as stack:
+        try:
+            cluster = stack.enter_context(DaskTaskRunner(address=config.dask))
+            cluster.client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except OSError:
+            raise ServiceError(f"The Dask scheduler at {config.dask} does not answer, or has no worker.") from None
+        yield Workers(cluster, sum(cluster.client.nthreads().values()))
 
 
 def fit_sources(

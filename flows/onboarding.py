@@ -22,7 +22,7 @@ from tasks.stages import source_model_name
 
 @flow(name="drol-onboard")
 def onboard(config: str, file: str, period: str | None = None) -> Outcome:
-    """Models for the new sites in `file`: for `period`, or every fitted one they have rows in, and for the coming one."""
+    """Models for the new sites in `file`: for `period` (default: each that they have rows in) and the coming one."""
     with operation(config, "onboard") as settings:
         calendar, builds = settings.calendar, [build for build in Store.of(settings).builds(settings) if build.sources]
         name = period and calendar.name(calendar.parse(period))

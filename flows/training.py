@@ -15,11 +15,13 @@ from drol.io.ledger import Build, Decision, Ingested, SourceRows, TargetModel, T
 from drol.io.store import Store
 from flows.fitting import fit_sources, weigh_targets, workers
 from flows.operation import operation, tell
-from tasks.ingest import ingest, merge, stand_in_targets
+from tasks.ingest import LEFT_OUT, ingest, merge, stand_in_targets
 from tasks.promotion import consider_promotion
 from tasks.publish import chart_timelines, publish
 
 log = logging.getLogger(__name__)
+
+_ENOUGH_TO_SERVE = 1 / 3  # of the current period, before a fit to its rows so far may challenge the champion
 
 
 @dataclass
@@ -138,7 +140,7 @@ def retrain(config: str, as_of: datetime | None = None, include_current: bool = 
         outcome = _close(settings, data, periods, serve=current)
         if closing not in data.periods:
             raise DataError(
-                f"{calendar.name(closing)} has ended, but none of its rows have arrived. Deliver them and run `drol run`."
+                f"{calendar.name(closing)} has ended, but none of its rows have arrived. Add them, then `drol run`."
             )
         return outcome
 
@@ -186,8 +188,8 @@ def promote(config: Config, build: Build, sites: Sequence[str], blocked: Sequenc
     for decision in decisions:
         site = decision.candidate.site
         champion = serving.champion(site)
-        if champion is None or config.calendar.parse(champion.period) <= config.calendar.parse(build.period):
-            message = f"The model for {build.period} was not promoted: {decision.reason}. To use it anyway, run `drol promote`."
+        if champion is None or not config.calendar.is_later(champion.period, build.period):
+            message = f"{build.label} was not promoted: {decision.reason}. To use it anyway, run `drol promote`."
             findings.append(Finding(site, "promotion", "ok" if decision.promoted else "alert", message, build.label))
     tell(config, findings)
     return decisions
@@ -225,7 +227,7 @@ def _close(config: Config, data: Dataset, periods: Sequence[int], serve: int | N
         for name in [name for name, error in failures.items() if isinstance(error, NothingToFit)]:
             log.warning("%s", failures.pop(name))
         chart_timelines(config, data.targets)
-        gone = [note for note in outcome.builds[-1].validation.notes if " is left out of " in note]
+        gone = [note for note in outcome.builds[-1].validation.notes if LEFT_OUT in note]
         tell(
             config,
             [
@@ -244,6 +246,9 @@ def _close(config: Config, data: Dataset, periods: Sequence[int], serve: int | N
         upcoming = calendar.name(serve if serve is not None else periods[-1] + data.is_finished(periods[-1]))
         outcome.add(fit_forward(path, upcoming))
         log.info("Prepared %s.", build_label(upcoming, forward=True))
+        for build in outcome.builds:
+            if build.open_after and build.period == upcoming and data.share_elapsed(periods[-1]) >= _ENOUGH_TO_SERVE:
+                outcome.decisions += promote(config, build, data.targets)
     if failures:
         first = next(iter(failures.values()))
         raise (

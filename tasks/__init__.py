@@ -25,4 +25,4 @@ def task(function: Callable[P, R]) -> Any:
     import prefect
     from prefect.cache_policies import NO_CACHE
 
-    return prefect.task(function, cache_policy=NO_CACHE, persist_result=False)
+    return prefect.task(cache_policy=NO_CACHE, persist_result=False)(function)

@@ -46,7 +46,13 @@ def subject(alert: Alert) -> str:
 
 
 def _webhook(address: str, alert: Alert) -> None:
-    content = {"subject": subject(alert), "message": alert.message, "site": alert.site, "check": alert.check, "time": alert.at}
+    content = {
+        "subject": subject(alert),
+        "message": alert.message,
+        "site": alert.site,
+        "check": alert.check,
+        "time": alert.at,
+    }
     _post(address, content, alert)
 
 
@@ -61,6 +67,7 @@ def _post(address: str, content: dict[str, Any], alert: Alert) -> None:
         name="drol",
         url="{{address}}",
         form_data="{{content}}",
+        cookies=None,
         headers={"Content-Type": "application/json"},
         secrets=SecretDict({"address": _expand(address), "content": json.dumps(content)}),
     )

@@ -45,7 +45,7 @@ def evaluate_period(config: Config, build: Build, now: Ingested) -> Evaluation |
     if not results:
         return None
     scores, by_radius = ({site: result[part] for site, result in results.items()} for part in (0, 1))
-    return Evaluation(build.period, build.models, not labelled, scores, by_radius)  # type: ignore[arg-type]
+    return Evaluation(build.period, build.mixtures, not labelled, scores, by_radius)  # type: ignore[arg-type]
 
 
 @task

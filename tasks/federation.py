@@ -50,7 +50,7 @@ def send_corrections(exchange: Exchange, site: str) -> list[Path]:
     rows = rows.labelled()
     if rows.fingerprint != next(model for model in models if model.site == site).rows_fingerprint:
         raise RecordError(
-            f"{exchange.path('model', site).name} is stale: the rows of {site} changed since. Run `drol federate fit` again."
+            f"{exchange.path('model', site).name} is stale: the rows have changed. Run `drol federate fit` again."
         )
     held_out, sent = stages.hold_out(site, rows, models), []
     for summary in summaries:
@@ -98,7 +98,7 @@ def _own_rows(exchange: Exchange, site: str) -> tuple[str, Table, Validation]:
     config, data = exchange.config, Dataset(exchange.config)
     if undeclared := set(data.schema.categorical) - set(exchange.schema.categorical):
         raise ConfigError(
-            f"All parties must agree on which features are categories. List {listing(undeclared)} under columns.categorical."
+            f"All parties must agree on the categories. List {listing(undeclared)} under columns.categorical."
         )
     own = [period for period in data.periods if data.has_rows(site, [period])]
     rows = data.read(

@@ -12,45 +12,35 @@ from drol.io.ledger import Ingested, SourceRows, TargetRows, Validation
 from drol.io.site_rows import SiteRows
 from drol.io.store import SCRATCH, Store
 from drol.names import key
+from drol.parallel import thread_pool
 from drol.schema import Schema
 from drol.table import Table, stack
 from tasks import task
 
 log = logging.getLogger(__name__)
 
+LEFT_OUT = " is left out of "
+
 
 @task
 def ingest(config: Config, period: int, sites: Sequence[str] | None = None) -> Ingested:
     """Validate `sites` (default: all sources and targets) in one period. Nothing is stored unless all pass."""
-    data, store, name = Dataset(config), Store.of(config), config.calendar.name(period)
+    data, name = Dataset(config), config.calendar.name(period)
     sites = [*config.sources, *data.targets] if sites is None else sites
     rows = data.read([period], sites)
     validation = validate(config, data.schema, name, rows)
-    notes = [*validation.notes]
     present = {key(site.site) for site in rows}
-    left_out = {site: "it has no rows" for site in sites if key(site) not in present}
-    sources, targets = [], []
-    while rows:  # each site's frame is freed as soon as it is stored
-        site = rows.pop(0)
-        table = site.table(data.schema, config.columns.outcome)
-        if config.is_source(site.site):
-            labelled = table.labelled()
-            if len(labelled) < len(table):
-                notes.append(f"{len(table) - len(labelled)} rows of {site.site} have no outcome and were dropped.")
-            if reason := stages.unfit_as_source(labelled, config.settings):
-                left_out[site.site] = reason
-            elif labelled.outcome.min() == labelled.outcome.max():  # it would flatten every target's model
-                left_out[site.site] = "its outcome is constant"
-            else:
-                sources.append(_store_source(store, site.site, labelled))
-        elif len(table) < limits.MIN_TARGET_ROWS:
-            left_out[site.site] = f"it has {len(table)} rows and needs {limits.MIN_TARGET_ROWS}"
-        else:
-            targets.append(_store_target(config, store, site.site, table))
-    for site_name, reason in left_out.items():
-        notes.append(f"{site_name} is left out of {name}: {reason}.")
-        log.warning(notes[-1])
-    return Ingested(data.schema, tuple(sources), tuple(targets), replace(validation, notes=tuple(notes)))
+    notes = [_left_out(site, name, "it has no rows") for site in sites if key(site) not in present]
+    with thread_pool(config.model.n_jobs) as pool:
+        jobs = [pool.submit(_store_site, config, data.schema, name, site) for site in rows]
+        del rows  # each site's frame is then freed as soon as it is stored
+        stored = [job.result() for job in jobs]
+    return Ingested(
+        data.schema,
+        tuple(entry for entry, _ in stored if isinstance(entry, SourceRows)),
+        tuple(entry for entry, _ in stored if isinstance(entry, TargetRows)),
+        replace(validation, notes=(*validation.notes, *notes, *(note for _, note in stored if note))),
+    )
 
 
 def validate(config: Config, schema: Schema, period: str, rows: Sequence[SiteRows]) -> Validation:
@@ -98,6 +88,30 @@ def stand_in_targets(config: Config, sites: Sequence[str], sources: Sequence[Sou
     share = max(limits.MIN_TARGET_ROWS, limits.TARGET_SAMPLE_ROWS // len(sources))
     pooled = stack([store.get(source.sample).sample(share).unlabelled() for source in sources]).canonical()
     return [TargetRows(site, _keep(store, pooled), None, None) for site in sites]
+
+
+def _store_site(
+    config: Config, schema: Schema, period: str, rows: SiteRows
+) -> tuple[SourceRows | TargetRows | None, str]:
+    """The site's stored rows, or None if it must be left out, and a note on what was dropped."""
+    store, site, table = Store.of(config), rows.site, rows.table(schema, config.columns.outcome)
+    if not config.is_source(site):
+        if len(table) < limits.MIN_TARGET_ROWS:
+            return None, _left_out(site, period, f"it has {len(table)} rows and needs {limits.MIN_TARGET_ROWS}")
+        return _store_target(config, store, site, table), ""
+    table = table.labelled()
+    if reason := stages.unfit_as_source(table, config.settings):
+        return None, _left_out(site, period, reason)
+    if table.outcome.min() == table.outcome.max():  # it would flatten every target's model
+        return None, _left_out(site, period, "its outcome is constant")
+    blank = len(rows.time) - len(table)
+    return _store_source(store, site, table), f"{blank} rows of {site} have no outcome and were dropped." * bool(blank)
+
+
+def _left_out(site: str, period: str, reason: str) -> str:
+    note = f"{site}{LEFT_OUT}{period}: {reason}."
+    log.warning("%s", note)
+    return note
 
 
 def _store_source(store: Store, site: str, rows: Table) -> SourceRows:

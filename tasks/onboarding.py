@@ -1,14 +1,9 @@
 """Takes a new site's file into the store, so that later runs include it."""
 
-import hashlib
-
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from drol.config import Config
 from drol.errors import DataError, listing
 from drol.io.dataset import Dataset
-from drol.io.files import find_files
+from drol.io.files import as_parquet, find_files
 from drol.io.ledger import Build
 from drol.io.store import Store
 from drol.names import key
@@ -33,8 +28,5 @@ def admit(config: Config, file: str, builds: list[Build]) -> list[str]:
     already_read = {reader.file.location for reader in known.readers} if set(sites) <= set(known.targets) else set()
     for reader in arrived.readers:
         if reader.file.location not in already_read and len(rows_of_sites := reader.raw_rows(sites)):
-            buffer = pa.BufferOutputStream()
-            pq.write_table(rows_of_sites, buffer)
-            content = buffer.getvalue().to_pybytes()
-            store.write(f"onboarded/{hashlib.sha256(content).hexdigest()[:16]}.parquet", [content])
+            store.keep_onboarded(as_parquet(rows_of_sites))
     return sites

@@ -11,7 +11,7 @@ from tasks import task
 
 @task
 def publish(config: Config, build: Build, only: Sequence[str] | None = None) -> tuple[Build, int]:
-    """The build with its versions, and how many are new. The store learns of it last, so it names only real versions."""
+    """The build with its versions, and how many are new. The store hears last, so it names only real versions."""
     with tracker(config) as mlflow:
         build, created = mlflow.publish(build, only)
     Store.of(config).put(f"builds/{build.label}", build)

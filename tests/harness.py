@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -96,7 +96,11 @@ class Project:
         return ran.err
 
     def weights(self, *arguments):
-        return pd.DataFrame(self.run("weights", *arguments).json).set_index(["period", "target", "source"]).weight.sort_index()
+        return (
+            pd.DataFrame(self.run("weights", *arguments).json)
+            .set_index(["period", "target", "source"])
+            .weight.sort_index()
+        )
 
     def predict(self, rows, name="new.parquet"):
         self.run("predict", self.write(rows, name), "-o", self.folder / "out.parquet")
@@ -124,7 +128,9 @@ def environment(**extra):
 
 
 def shell(*command, cwd, code=0, **env):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment(**env), capture_output=True, text=True, timeout=600)
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment(**env), capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == code, done.stderr + done.stdout
     return Ran(done.returncode, done.stdout, done.stderr)
 
@@ -134,15 +140,20 @@ def background(*command, cwd, stdout=None, user=None, **env):
     """A process in its own group, which is gone when the block ends."""
     with (Path(cwd) / f"{Path(str(command[0])).name}-{time.monotonic_ns()}.log").open("w") as log:
         process = subprocess.Popen(
-            list(map(str, command)), cwd=cwd, env=environment(**env), stdout=stdout or log, stderr=log, text=True, start_new_session=True, user=user
+            list(map(str, command)),
+            cwd=cwd,
+            env=environment(**env),
+            stdout=stdout or log,
+            stderr=log,
+            text=True,
+            start_new_session=True,
+            user=user,
         )
     try:
         yield process
     finally:
-        try:
+        with suppress(ProcessLookupError):
             os.killpg(process.pid, 9)
-        except ProcessLookupError:
-            pass
         process.communicate()
 
 

@@ -59,8 +59,8 @@ class Champions:
         return earlier[-1]
 
     def _judge(self, build: Build, target: TargetModel, blocked: bool) -> tuple[bool, str]:
-        champion, period_of = self.serving.champion(target.site), self.config.calendar.parse
-        if champion and period_of(champion.period) > period_of(build.period):
+        champion = self.serving.champion(target.site)
+        if champion and self.config.calendar.is_later(champion.period, build.period):
             return False, f"the champion serves a later period, {champion.period}"
         candidate = self.store.robust_model(target.mixture)
         if blocked or candidate.mixture.verdict == "poor":

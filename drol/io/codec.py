@@ -24,6 +24,7 @@ from drol.errors import ConfigError, RecordError, listing
 
 FORMAT = 1
 _MAGIC = "drol-record"
+_CHECKSUM_LINE = 66  # a space, 64 hex digits and a line end
 _INLINE_VALUES = 64
 _DTYPES = ("float64", "int64", "bool")
 _HOMES = {
@@ -37,9 +38,10 @@ _HOMES = {
     ],
     "drol.learners": ["Estimators", "FoldModels"],
     "drol.maths.folds": ["FoldPlan"],
+    "drol.maths.labels": ["LabelSummary"],
     "drol.maths.trend": ["Trend"],
     "drol.overlap": ["Overlap"],
-    "drol.records": ["Correction", "LabelSummary", "Mixture", "SourceModel", "TargetSummary"],
+    "drol.records": ["Correction", "Mixture", "SourceModel", "TargetSummary"],
     "drol.schema": ["ColumnAnchor", "Schema"],
     "drol.table": ["Table"],
 }
@@ -57,10 +59,11 @@ def encode(record: Any, *, text: bool = False) -> list[bytes | memoryview]:
     arrays: list[memoryview] | None = None if text else []
     document = json.dumps(_to_json(record, arrays), indent=1 if text else None, ensure_ascii=not text).encode()
     body: list[bytes | memoryview] = [document]
+    opening = f"{_MAGIC} {FORMAT} {'text' if text else 'packed'}"
     if arrays is not None:
         packed = zlib.compress(document, 1)
+        packed += bytes(-(len(opening) + _CHECKSUM_LINE + len(packed)) % 8)  # so that arrays are read in place
         body = [struct.pack("<Q", len(packed)), packed, *arrays]
-    opening = f"{_MAGIC} {FORMAT} {'text' if text else 'packed'}"
     return [f"{opening} {_checksum(opening, body)}\n".encode(), *body]
 
 

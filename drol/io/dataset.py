@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from drol import limits
 from drol.config import Config
@@ -16,6 +18,7 @@ from drol.io.reader import Reader, refuse_too_many_sites
 from drol.io.site_rows import SiteRows, join
 from drol.io.store import Store
 from drol.names import key
+from drol.parallel import thread_pool
 from drol.schema import Schema
 
 _NEARLY_OVER = 0.05  # share of a period that may lack rows at its end
@@ -92,6 +95,10 @@ class Dataset:
             return False
         return self.last_time() >= end - max(self._spacing, _NEARLY_OVER * (end - start))
 
+    def share_elapsed(self, period: int) -> float:
+        start = self.calendar.start(period)
+        return (self.last_time(period) - start) / (self.calendar.start(period + 1) - start)
+
     def finished_periods(self) -> list[int]:
         finished = [period for period in self.periods if self.is_finished(period)]
         if not finished:
@@ -122,16 +129,24 @@ class Dataset:
     ) -> list[SiteRows]:
         """The rows of `sites` in `periods`. Only the files, row groups and columns that hold them are read."""
         wanted, schema = set(map(key, sites)), schema or self.schema
-        parts: dict[str, list[SiteRows]] = {}
-        for reader in self.readers:
+
+        def read_file(reader: Reader) -> list[SiteRows]:
             here = {key(site) for period, site in reader.extent.rows if period in periods} & wanted
-            if here:
-                with reader.file.blamed():
-                    if require_labels:
-                        self._require_labels(reader, here)
-                    for part in self._read_file(reader, periods, here, schema):
-                        parts.setdefault(key(part.site), []).append(part)
-        return [join(parts.pop(site), schema) for site in sorted(parts)]
+            with reader.file.blamed():
+                if require_labels:
+                    self._require_labels(reader, here)
+                return self._read_file(reader, periods, here, schema) if here else []
+
+        def join_site(site: str) -> SiteRows:
+            joined = join(parts.pop(site), schema)
+            pa.default_memory_pool().release_unused()  # or Arrow keeps the freed pieces beside their joined copy
+            return joined
+
+        parts: dict[str, list[SiteRows]] = {}
+        with thread_pool(self.config.model.n_jobs) as pool:
+            for part in chain.from_iterable(pool.map(read_file, self.readers)):
+                parts.setdefault(key(part.site), []).append(part)
+            return list(pool.map(join_site, sorted(parts)))
 
     def _require_labels(self, reader: Reader, sites: set[str]) -> None:
         sources = [site for site in self.config.sources if key(site) in sites]

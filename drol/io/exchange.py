@@ -65,7 +65,7 @@ class Exchange:
         return self.folder / ".".join([kind, *map(slug, sites), SUFFIX[1:]])
 
     def send(self, kind: str, sites: tuple[str, ...], validation: Validation, content: Any) -> Path:
-        """Write one file. The sender is the first of `sites`. Validation notes name local files, so they stay behind."""
+        """Write one file. The first of `sites` sends it. Validation notes name local files, so they stay behind."""
         counts = Validation(validation.expectations, validation.rows, ())
         parcel = Parcel(self.config.name, self.label, sites[0], self._agreement(kind), counts, content)
         with replacing(self.path(kind, *sites)) as scratch:
@@ -75,9 +75,7 @@ class Exchange:
     def receive(self, kind: str, *sites: str) -> Parcel:
         path = self.path(kind, *sites)
         if not path.exists():
-            raise RecordError(
-                f"{path.name} from {sites[0]!r} is not in {self.folder} yet. `drol federate status` says whose turn it is."
-            )
+            raise RecordError(f"{path.name} from {sites[0]!r} is not in {self.folder} yet. See `drol federate status`.")
         parcel = open_parcel(path)
         problems = {
             f"it belongs to {parcel.project!r}, {parcel.period}": (parcel.project, parcel.period)
@@ -106,7 +104,7 @@ class Exchange:
             stages.narrow(summary, [], models, self.config.settings)
         except RecordError:
             raise RecordError(
-                f"{self.path('summary', target).name} is stale: the source models changed. {target} must summarise again."
+                f"{self.path('summary', target).name} is stale: the models changed. {target} must summarise again."
             ) from None
         return summary
 
@@ -118,7 +116,7 @@ class Exchange:
         correction = self.receive("correction", source, summary.site).content
         if correction.summary != summary.fingerprint or not set(self.config.sources) <= set(correction.models):
             raise RecordError(
-                f"{path.name} is stale: it answers an earlier summary. {source} must correct again, or the file be removed."
+                f"{path.name} is stale: it answers an earlier summary. Have {source} correct again, or remove it."
             )
         return correction
 
@@ -171,9 +169,7 @@ def _federated(config: Config) -> Config:
     if config.model.learner is not None:
         raise ConfigError("Only the default learner's models may leave a site. Remove model.learner from the config.")
     if config.model.density_ratio not in (None, "moments", "none"):
-        raise ConfigError(
-            "That density ratio needs source and target rows in one place. Remove model.density_ratio, or set it to moments."
-        )
+        raise ConfigError("That density ratio needs two sites' rows in one place. Set model.density_ratio to moments.")
     if config.settings.min_leaf_rows < Settings.min_leaf_rows:
         raise ConfigError(
             f"Figures that leave a site must cover at least {Settings.min_leaf_rows} rows. Raise model.min_leaf_rows."

@@ -4,7 +4,6 @@ import glob
 import io
 import logging
 import re
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -104,6 +103,12 @@ def find_files(locations: Sequence[str], encoding: str | None = None, skip: str 
     return list(files.values())
 
 
+def as_parquet(table: pa.Table) -> bytes:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(table, buffer)
+    return bytes(buffer.getvalue())
+
+
 def _list(location: str) -> Iterator[fs.FileInfo]:
     system, path = resolve(location)
     info = system.get_file_info(path)
@@ -163,7 +168,7 @@ def _csv_as_parquet(file: DataFile) -> Path:
         guess = None if encoding else charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
         encoding = encoding or (guess.encoding if guess else "utf_8")
         with (folder / "text").open("w", encoding="utf-8") as text:
-            shutil.copyfileobj(io.TextIOWrapper(io.BytesIO(content), encoding), text)
+            text.writelines(filter(str.strip, io.TextIOWrapper(io.BytesIO(content), encoding)))
         del content, guess
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             cells = database.read_csv(str(folder / "text"), header=False, all_varchar=True, quotechar='"', comment="")

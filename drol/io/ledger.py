@@ -1,4 +1,4 @@
-"""What the store remembers about builds, champions and alerts. Strings named `rows`, `model` and so on are store names."""
+"""What the store remembers about builds, champions and alerts. Rows and models appear as their store names."""
 
 from dataclasses import dataclass, field
 
@@ -66,6 +66,10 @@ class Build:
     @property
     def label(self) -> str:
         return build_label(self.period, forward=self.forward)
+
+    @property
+    def mixtures(self) -> tuple[str, ...]:
+        return tuple(target.mixture for target in self.targets)
 
     def target(self, site: str) -> TargetModel | None:
         return next((target for target in self.targets if key(target.site) == key(site)), None)

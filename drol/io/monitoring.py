@@ -120,7 +120,9 @@ class Monitor:
 
     def _model(self, site: str, build: Build) -> RobustModel:
         if target := build.target(site):
-            return self.store.robust_model(target.mixture)
+            champion = self.serving.champion(site)  # it may be an earlier fit than the build's own
+            serves = champion.mixture if champion and build.forward else target.mixture
+            return self.store.robust_model(serves)
         # A source is judged by its own model alone, against its own held-out reward.
         source = next(model for model in self._sources(build) if key(model.site) == key(site))
         mixture = replace(
@@ -128,6 +130,7 @@ class Monitor:
             models={source.site: source.fingerprint},
             weights=np.ones(1),
             intercept=0.0,
+            detail=0.0,
             centred=True,
             worst_case_reward=source.outcome_variance - source.residual_variance,
         )

@@ -1,6 +1,5 @@
 """Predictions for a file, streamed: each row from its own period's model, else from its site's champion."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -24,8 +23,6 @@ from drol.maths import Array
 from drol.names import key
 from drol.parallel import cores, serial_blas
 from drol.records import RobustModel
-
-log = logging.getLogger(__name__)
 
 _ADDED = pa.schema({"prediction": pa.float64(), "model_period": pa.string(), "model_version": pa.int64()})
 _NO_PERIOD = -1
@@ -96,7 +93,8 @@ class Scorer:
         with reader.file.blamed():
             for piece in reader.pieces(columns=reader.file.schema.names):
                 size = len(piece.raw)
-                prediction, choice, chosen = np.full(size, np.nan), np.full(size, -1), []
+                prediction, choice = np.full(size, np.nan), np.full(size, -1)
+                chosen: list[Served] = []
                 frame = piece.raw.select(list(dict.fromkeys(reader.headers.values()))).to_pandas(split_blocks=True)
                 frame.index += piece.first_row
                 cleaned: dict[str, pd.DataFrame] = {}

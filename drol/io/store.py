@@ -1,9 +1,10 @@
 """Checksummed records by name, on a local disk or S3."""
 
+import hashlib
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 SUFFIX = ".drol"
 SCRATCH = "scratch"
 _REMEDIES = {
+    "evaluations": "Run `drol evaluate` to make it again.",
     "serving": "Restore it from a backup, or delete it and run `drol run` to choose champions afresh.",
     "alerts": "Restore it from a backup, or delete it to start a new alert log.",
 }
@@ -51,7 +53,7 @@ class Store:
             return _decode_shared(data) if name.startswith("models/") else codec.decode(data)
         except (FileNotFoundError, RecordError) as error:
             what = "it is missing" if isinstance(error, FileNotFoundError) else error
-            remedy = _REMEDIES.get(name, "Run `drol backfill` to make it again.")
+            remedy = _REMEDIES.get(name.partition("/")[0], "Run `drol backfill` to make it again.")
             raise RecordError(f"{self.location}/{name}{SUFFIX} cannot be used: {what}. {remedy}") from None
 
     def get_or(self, name: str, absent: Any) -> Any:
@@ -59,13 +61,13 @@ class Store:
         return self.get(name) if self._system.get_file_info(f"{self._root}/{name}{SUFFIX}").is_file else absent
 
     def is_sound(self, name: str) -> bool:
-        """Whether the record exists undamaged. If not, the caller makes it again."""
+        """Whether the record exists undamaged. Damage is logged."""
         try:
             codec.verify(self.read(name))
         except FileNotFoundError:
             return False
         except RecordError as error:
-            log.warning("%s%s is being made again: %s.", name, SUFFIX, error)
+            log.warning("%s%s is not used: %s. `drol backfill` makes it again.", name, SUFFIX, error)
             return False
         return True
 
@@ -100,16 +102,20 @@ class Store:
             for partial in Path(self._root).rglob(".*.partial"):
                 partial.unlink(missing_ok=True)
 
+    def keep_onboarded(self, parquet: bytes) -> None:
+        self.write(f"onboarded/{_parquet_name(parquet)}", [parquet])
+
     def onboarded_files(self) -> list[DataFile]:
         tables = [info for info in self._listing("onboarded") if info.extension == "parquet"]
-        return find_files([f"{self.location}/onboarded"]) if tables else []
+        return list(map(_verified, find_files([f"{self.location}/onboarded"]))) if tables else []
 
     def build(self, label: str) -> Build | None:
         return self.get_or(f"builds/{label}", None)
 
     def builds(self, config: Config) -> list[Build]:
         """In order of period, each period's forward build before its own."""
-        builds = [self.get(name) for name in self.names("builds")]
+        builds = [self.get(name) for name in self.names("builds") if self.is_sound(name)]
+        builds = [build for build in builds if config.calendar.knows(build.period)]
         return sorted(builds, key=lambda build: (config.calendar.parse(build.period), not build.forward))
 
     def serving(self) -> Serving:
@@ -128,6 +134,19 @@ class Store:
 
 def model_name(fingerprint: str) -> str:
     return f"models/{fingerprint}"
+
+
+def _parquet_name(content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()[:16]}.parquet"
+
+
+@cache
+def _verified(file: DataFile) -> DataFile:
+    system, path = resolve(file.location)
+    with system.open_input_file(path) as source:
+        if not path.endswith(_parquet_name(source.read())):
+            raise RecordError(f"{file.location} does not match its checksum. Delete it, and onboard its sites again.")
+    return file
 
 
 @lru_cache(maxsize=128)

@@ -1,7 +1,6 @@
 """Records builds in MLflow. It decides nothing, and every call can be repeated safely after a failure."""
 
 import json
-import logging
 import os
 import shutil
 import sqlite3
@@ -35,8 +34,6 @@ from drol.io.paths import replacing
 from drol.io.pyfunc import MIXTURE_FILE
 from drol.io.store import SUFFIX, Store, model_name
 from drol.names import slug
-
-log = logging.getLogger(__name__)
 
 CHAMPION = "champion"
 _KEY, _CONTENT = "drol.key", "drol.content"
@@ -72,7 +69,8 @@ def prepare_local_store(config: Config) -> None:
         old, new = recorded.removesuffix("/0"), _artifact_root(config)
         for table, columns in _PATH_COLUMNS.items() if old != new else ():
             for column in columns:
-                moved = f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) WHERE instr({column}, :old) = 1"
+                rest = f"substr({column}, length(:old) + 1)"
+                moved = f"UPDATE {table} SET {column} = :new || {rest} WHERE instr({column}, :old) = 1"
                 connection.execute(moved, {"old": old, "new": new})
 
 

@@ -47,10 +47,11 @@ def plan_folds(count: int, time: Array | None, group: Array, *, grouped: bool, h
 
 def block_lengths(time: Array, at_least: int) -> list[int]:
     """Block lengths in seconds, longest first, that cut `time` into `at_least` blocks."""
-    instants = np.unique(time)
-    if len(instants) < 2:
+    instants = np.sort(time)
+    gaps = np.diff(instants)
+    if not gaps.any():
         return []
-    wanted = max(DAY, _READINGS_PER_BLOCK * np.median(np.diff(instants)))
+    wanted = max(DAY, _READINGS_PER_BLOCK * np.median(gaps[gaps > 0]))
     longest = min((length for length in _BLOCK_SECONDS if length >= wanted), default=_BLOCK_SECONDS[0])
     return [
         length

@@ -28,7 +28,7 @@ def minimise_quadratic(gamma: Array, region: Region, linear: Array | None = None
     gamma, offset = gamma / scale, offset / scale
 
     def objective(q: Array) -> tuple[float, Array]:
-        return q @ gamma @ q - offset @ q, 2 * gamma @ q - offset
+        return float(q @ gamma @ q - offset @ q), 2 * gamma @ q - offset
 
     def certify(q: Array, _: OptimizeResult) -> float:
         gradient = objective(q)[1]

@@ -40,7 +40,11 @@ def render(config: Config) -> str:
     current = {target.site: store.get(target.mixture) for target in latest.targets}
     stored = [store.get_or(f"evaluations/{build.period}", None) for build in shown]
     evaluations = comparable(
-        [found for found, build in zip(stored, shown, strict=True) if found and found.models == build.models]
+        [
+            found
+            for found, build in zip(stored, shown, strict=True)
+            if found and set(found.mixtures) <= set(build.mixtures)
+        ]
     )
     serving = store.serving()
     environment = Environment(

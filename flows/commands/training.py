@@ -99,6 +99,6 @@ def describe(config: Config, outcome: "Outcome") -> Result:
     ]
     lines += [
         ASSUMPTION,
-        f"{len(closed)} periods: {outcome.fitted} source models fitted, {outcome.registered} model versions registered.",
+        f"{outcome.fitted} source models fitted, {outcome.registered} model versions registered.",
     ]
     return Result({"fitted": outcome.fitted, "registered": outcome.registered, "models": models}, rows, lines)

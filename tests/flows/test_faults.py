@@ -52,7 +52,10 @@ def test_a_full_disk_at_any_write_then_the_same_command(make, unbroken, monkeypa
     assert failures >= 8
 
 
-@pytest.mark.parametrize("call", ["log_batch", "log_artifacts", "create_model_version", "set_registered_model_alias", "set_model_version_tag"])
+@pytest.mark.parametrize(
+    "call",
+    ["log_batch", "log_artifacts", "create_model_version", "set_registered_model_alias", "set_model_version_tag"],
+)
 def test_mlflow_failing_midway_then_the_same_command(make, unbroken, monkeypatch, call):
     project, real = make(ROWS), getattr(tracking.MlflowClient, call)
 
@@ -131,7 +134,14 @@ def test_a_stored_workspace_of_format_1_opens_whole(tmp_path, prefect):
     project, expected = Project(tmp_path), pd.read_csv(tmp_path / "expected.csv")
     store = Store.of(project.config)
     records = [path.relative_to(store.location).with_suffix("") for path in Path(store.location).rglob("*.drol")]
-    assert {str(name.parent) for name in records if store.get(str(name)) is not None} == {".", "builds", "evaluations", "mixtures", "models", "rows"}
+    assert {str(name.parent) for name in records if store.get(str(name)) is not None} == {
+        ".",
+        "builds",
+        "evaluations",
+        "mixtures",
+        "models",
+        "rows",
+    }
     predicted = project.predict(expected.drop(columns="prediction"))
     assert predicted.prediction.to_numpy() == pytest.approx(expected.prediction.to_numpy(), abs=1e-9)
     project.run("report")
@@ -142,3 +152,17 @@ def test_a_stored_workspace_of_format_1_opens_whole(tmp_path, prefect):
 def test_bad_input_exits_2_without_a_traceback(tmp_path):
     ran = shell("drol", "run", cwd=tmp_path, code=2)
     assert ran.err.startswith("error: There is no config") and not ran.out
+
+
+def test_a_damaged_copy_of_an_onboarded_file_is_named(project):
+    project.run("onboard", project.write(samples.target("new"), "new.csv"))
+    (copy,) = Path(project.store.location).glob("onboarded/*")
+    copy.write_bytes(copy.read_bytes().replace(b"new", b"now", 1))
+    assert f"{copy.name} does not match its checksum" in project.refused("run")
+
+
+def test_another_kind_of_period_starts_afresh_in_the_same_workspace(project):
+    project.configure(period="all")
+    project.run("run")
+    assert set(project.weights().index.unique("period")) == {"all"}
+    assert project.store.serving().champion("t").label == "all"

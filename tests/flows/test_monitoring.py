@@ -16,7 +16,9 @@ def quick_retries(monkeypatch):
 
 def recent(site=None, **changes):
     rows = samples.network(start="2016-06-01", rows=160, seed=5)
-    return rows.assign(**{name: rows[name].mask(rows.site == site, change(rows[name])) for name, change in changes.items()})
+    return rows.assign(
+        **{name: rows[name].mask(rows.site == site, change(rows[name])) for name, change in changes.items()}
+    )
 
 
 def raised(project, rows, code=3):
@@ -31,7 +33,11 @@ def test_untouched_rows_pass_every_check(project):
 
 
 def test_broken_inputs_are_ranked_by_their_effect(project):
-    found = [row for row in raised(project, recent("t", w=lambda w: w + 4, u=lambda u: u * float("nan"))) if row[1] == "inputs"]
+    found = [
+        row
+        for row in raised(project, recent("t", w=lambda w: w + 4, u=lambda u: u * float("nan")))
+        if row[1] == "inputs"
+    ]
     assert [(site, message[:3]) for site, _, message in found] == [("t", "'w'"), ("t", "'u'")]
     effects = [float(message.split("predictions by ")[1].split()[0]) for _, _, message in found]
     assert effects[0] > effects[1] > 0
@@ -45,7 +51,10 @@ def test_labels_that_no_longer_follow_the_model_alert(project, site, check, faul
 
 def test_weights_that_move_predictions_alert(make):
     slopes = {"a": (2, 0, 0), "b": (0, 2, 0)}
-    project = make(pd.concat([samples.sources(slopes, rows=2200, step="h"), samples.target(rows=2200, step="h")]), sources=list(slopes))
+    project = make(
+        pd.concat([samples.sources(slopes, rows=2200, step="h"), samples.target(rows=2200, step="h")]),
+        sources=list(slopes),
+    )
     project.run("run")
     calm = samples.target(start="2015-06-01")
     ((_, check, message),) = raised(project, calm.assign(u=0.1 * calm.u).drop(columns="y"))
@@ -59,7 +68,9 @@ def test_no_recent_rows_is_unknown_never_ok(project):
 
 
 def test_a_continuing_condition_is_sent_once_and_again_after_it_clears(project, webhook):
-    project.configure(alerts={"webhook": webhook.url, "apprise": [webhook.url.replace("http", "json")], "slack": webhook.url})
+    project.configure(
+        alerts={"webhook": webhook.url, "apprise": [webhook.url.replace("http", "json")], "slack": webhook.url}
+    )
     broken = recent("a", y=lambda y: y + 10)
     for rows, code, total in [(broken, 3, 3), (broken, 3, 3), (recent(), 0, 3), (broken, 3, 6)]:
         raised(project, rows, code)

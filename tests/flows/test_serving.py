@@ -21,10 +21,22 @@ def champion(project, site="t"):
 
 
 def test_each_row_gets_its_own_periods_model_or_else_the_champion(project):
-    rows = pd.concat([samples.target(start="2016-02-15", step="60D", rows=3), samples.sources(rows=1)[:1], samples.target("s", rows=1)])
+    rows = pd.concat(
+        [
+            samples.target(start="2016-02-15", step="60D", rows=3),
+            samples.sources(rows=1)[:1],
+            samples.target("s", rows=1),
+        ]
+    )
     out = project.predict(rows.assign(note=list("vwxyz")), "new.csv")
     assert out.note.tolist() == list("vwxyz") and out.u.tolist() == rows.u.tolist()
-    assert out.model_period.fillna("").tolist() == ["2015-winter", "2016-spring", "2016-summer-forward", "", "2015-spring"]
+    assert out.model_period.fillna("").tolist() == [
+        "2015-winter",
+        "2016-spring",
+        "2016-summer-forward",
+        "",
+        "2015-spring",
+    ]
     assert out.model_version.fillna(0).tolist() == [4, 5, 6, 0, 1]
 
 
@@ -43,10 +55,16 @@ def test_predict_refuses_and_keeps_the_old_output(project):
 def test_cli_estimator_mlflow_and_its_server_agree_on_awkward_rows(make):
     rows = network().assign(kind=lambda rows: np.where(rows.v > 0, "wet", "dry"), w=lambda rows: (10 * rows.w).round())
     features = [*FEATURES, "kind"]
-    project = make(rows, columns={**CONFIG["columns"], "features": features}, contract={"u": {"missing_values": [-999]}})
+    project = make(
+        rows, columns={**CONFIG["columns"], "features": features}, contract={"u": {"missing_values": [-999]}}
+    )
     project.run("run")
     at = rows[rows.site == "t"]
-    new = at[:4].assign(kind=pd.Categorical(["hail", None, "WET", "dry"]), w=pd.array([1, None, 3, 4], "Int64"), u=[-999, 0.5, np.nan, 1])
+    new = at[:4].assign(
+        kind=pd.Categorical(["hail", None, "WET", "dry"]),
+        w=pd.array([1, None, 3, 4], "Int64"),
+        u=[-999, 0.5, np.nan, 1],
+    )
     ran = project.run("predict", project.write(new, "new.parquet"), "-o", project.folder / "out.parquet")
     assert "2 rows lack 'u'" in ran.err
     expected = pd.read_parquet(project.folder / "out.parquet").prediction.to_numpy()
@@ -59,7 +77,9 @@ def test_cli_estimator_mlflow_and_its_server_agree_on_awkward_rows(make):
     with background(*serve, cwd=project.folder, MLFLOW_TRACKING_URI=uri):
         until(lambda: answers(f"http://127.0.0.1:{port}/ping"))
         body = f'{{"dataframe_records": {new[features].to_json(orient="records")}}}'
-        answer = requests.post(f"http://127.0.0.1:{port}/invocations", body, headers={"Content-Type": "application/json"})
+        answer = requests.post(
+            f"http://127.0.0.1:{port}/invocations", body, headers={"Content-Type": "application/json"}
+        )
     assert answer.json()["predictions"] == pytest.approx(expected)
 
 
@@ -67,7 +87,8 @@ def test_a_registered_model_carries_its_own_code_and_no_pickle(trained, tmp_path
     folder = trained.registry.get_model_version_download_uri("test-t", "1").removeprefix("file://")
     shutil.copytree(folder, tmp_path / "model")
     assert not [path for path in (tmp_path / "model").rglob("*") if path.suffix in (".pkl", ".pickle")]
-    code = "import mlflow, sys; m = mlflow.pyfunc.load_model('model'); m.predict({'u': [1], 'v': [1], 'w': [1]}); print(sys.modules['drol'].__file__)"
+    code = "import mlflow; mlflow.pyfunc.load_model('model').predict(dict.fromkeys('uvw', [1]))"
+    code += "; import drol; print(drol.__file__)"
     assert "model/code/drol" in shell(sys.executable, "-c", code, cwd=tmp_path).out
 
 
@@ -136,7 +157,9 @@ def test_a_site_with_little_history_still_gets_a_champion(project, start):
 
 
 def test_a_refused_file_onboards_nothing(project):
-    assert "column 'u' has 300" in project.refused("onboard", project.write(samples.target("new").assign(u=np.inf), "new.csv"))
+    assert "column 'u' has 300" in project.refused(
+        "onboard", project.write(samples.target("new").assign(u=np.inf), "new.csv")
+    )
     assert "no new site" in project.refused("onboard", project.write(samples.target(), "new.csv"))
     assert project.store.onboarded_files() == []
 

@@ -13,13 +13,19 @@ from tests.samples import FEATURES, network
 
 def test_the_flow_equals_the_estimator(make):
     rows = network()
-    for settings in ({}, {"correction": "full", "anchor": "zero"}, {"loss": "squared_error", "density_ratio": "lightgbm"}):
+    for settings in (
+        {},
+        {"correction": "full", "anchor": "zero"},
+        {"loss": "squared_error", "density_ratio": "lightgbm"},
+    ):
         project = make(rows, model=settings)
         project.run("run")
         at = rows[rows.site == "t"]
         model = samples.fit(rows[rows.site.isin(samples.SLOPES)], at, **settings)
         tolerance = 0.05 if "density_ratio" in settings else 1e-8  # only the flow knows the target's times
-        assert project.weights()["2015-spring", "t"].to_numpy() == pytest.approx(model.weights_.to_numpy(), abs=tolerance)
+        assert project.weights()["2015-spring", "t"].to_numpy() == pytest.approx(
+            model.weights_.to_numpy(), abs=tolerance
+        )
         if not settings:
             assert project.predict(at).prediction.to_numpy() == pytest.approx(model.predict(at), abs=1e-7)
 
@@ -39,7 +45,9 @@ def test_target_labels_change_no_weight_and_no_prediction(make):
     for labels in (rows.y, rows.y.mask(is_target), rows.y.mask(is_target, rows.y.to_numpy()[::-1])):
         project = make(rows.assign(y=labels))
         project.run("run")
-        results.append((project.weights().tolist(), project.predict(rows[is_target]).prediction.tolist(), project.versions()))
+        results.append(
+            (project.weights().tolist(), project.predict(rows[is_target]).prediction.tolist(), project.versions())
+        )
     assert results[0] == results[1] == results[2]
 
 
@@ -77,7 +85,9 @@ def test_mlflow_holds_what_was_decided(trained):
     assert document("validation.json")["passed"] and set(document("fingerprints.json")["source_rows"]) == set("abc")
     children = registry.search_runs(["1"], f"tags.`mlflow.parentRunId` = '{run.data.tags['mlflow.parentRunId']}'")
     parent = registry.get_run(run.data.tags["mlflow.parentRunId"])
-    assert parent.data.metrics["worst_realised_reward"] == min(child.data.metrics["realised_reward"] for child in children)
+    assert parent.data.metrics["worst_realised_reward"] == min(
+        child.data.metrics["realised_reward"] for child in children
+    )
 
 
 def test_a_broken_contract_registers_nothing(make):
@@ -99,17 +109,24 @@ def test_thin_absent_or_constant_sites_are_left_out_loudly(make):
     rows = rows[~(in_summer & ((rows.site == "a") | (rows.site == "s") & (rows.time > "2015-06-02")))]
     project = make(rows, sources=list("abcd"))
     said = project.run("run").err
-    for message in ("a is left out of 2015-summer: it has no rows", "s is left out of 2015-summer: it has 5 rows", "outcome is constant"):
+    for message in (
+        "a is left out of 2015-summer: it has no rows",
+        "s is left out of 2015-summer: it has 5 rows",
+        "outcome is constant",
+    ):
         assert message in said
     assert project.weights().index.tolist() == [("2015-summer", "t", "b"), ("2015-summer", "t", "c")]
 
 
 def test_an_unfinished_season_is_fitted_only_on_request_and_flagged(make):
-    project = make(network(rows=4 * 130))
+    project = make(network(rows=4 * 115))
     assert {model["period"] for model in project.run("run").json["models"]} == {"2015-spring", "2015-summer-forward"}
     assert "2015-summer is unfinished" in project.run("run", "--period", "2015-summer").err
-    served = project.predict(samples.target(start="2015-06-01", step="30D", rows=3)).model_period
+    served = project.predict(samples.target(start="2015-06-01", step="20D", rows=3)).model_period
     assert served.tolist() == ["2015-summer", "2015-summer", "2015-summer-forward"]
+    project.write(network(rows=4 * 170))
+    project.run("run", "--period", "2015-summer")
+    assert project.store.serving().champion("t").label == "2015-summer"
 
 
 def test_a_late_run_takes_its_period_from_when_it_was_due_and_catches_up(make):
@@ -118,7 +135,12 @@ def test_a_late_run_takes_its_period_from_when_it_was_due_and_catches_up(make):
     project = make(network(rows=4 * 458), timezone="Asia/Shanghai")
     project.run("run", "--period", "2015-spring")
     outcome = retrain(str(project.path), datetime(2016, 2, 29, 19, tzinfo=UTC))  # 03:00 on 1 March there
-    assert [build.label for build in outcome.builds] == ["2015-summer", "2015-autumn", "2015-winter", "2016-spring-forward"]
+    assert [build.label for build in outcome.builds] == [
+        "2015-summer",
+        "2015-autumn",
+        "2015-winter",
+        "2016-spring-forward",
+    ]
     assert outcome.builds[-1].trained_on == ("2015-spring",)
     with pytest.raises(DataError, match="2016-summer has ended, but none of its rows have arrived"):
         retrain(str(project.path), datetime(2016, 9, 1, tzinfo=UTC))
@@ -127,10 +149,16 @@ def test_a_late_run_takes_its_period_from_when_it_was_due_and_catches_up(make):
 
 def test_awkward_names_work_stay_distinct_and_stay_text(make, tmp_path):
     sites = {"a": "São Paulo/Sé", "b": "北京", "c": "<script>alert(1)</script>", "s": "../x", "t": "=1+1"}
-    rows = pd.concat([network().replace({"site": sites}), samples.target("A b", rows=368), samples.target("a-b", rows=368)])
+    rows = pd.concat(
+        [network().replace({"site": sites}), samples.target("A b", rows=368), samples.target("a-b", rows=368)]
+    )
     features = {"u": "temp [C]", "v": "a,b", "w": "4046"}
     rows = rows.rename(columns=features)
-    project = make(rows, sources=[sites[site] for site in "abc"], columns={**CONFIG["columns"], "features": list(features.values())})
+    project = make(
+        rows,
+        sources=[sites[site] for site in "abc"],
+        columns={**CONFIG["columns"], "features": list(features.values())},
+    )
     project.run("run")
     assert set(project.weights().index.unique("target")) == {"../x", "=1+1", "A b", "a-b"}
     assert set(project.weights().index.unique("source")) == {sites[site] for site in "abc"}

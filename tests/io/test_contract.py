@@ -15,11 +15,23 @@ def with_values(column, value, site="b", count=3):
 @pytest.mark.parametrize(
     ("rows", "config", "message"),
     [
-        (with_values("u", 77.25), {"contract": {"u": {"max": 10}}}, "b, 2015-spring: column 'u' has 3 values that are above 10"),
+        (
+            with_values("u", 77.25),
+            {"contract": {"u": {"max": 10}}},
+            "b, 2015-spring: column 'u' has 3 values that are above 10",
+        ),
         (with_values("v", np.inf, "t"), {}, "t, 2015-spring: column 'v' has 3 values that are infinite"),
         (with_values("y", -0.01), {"outcome_transform": "log1p"}, "column 'y' has 3 values that are below 0"),
-        (with_values("w", np.nan, count=368), {"contract": {"w": {"max_missing": 0.5}}}, "b, 2015-spring: column 'w' has 368 gaps"),
-        (with_values("kind", "hail"), {"contract": {"kind": {"values": ["Wet"]}}}, "column 'kind' has 3 values not among those allowed"),
+        (
+            with_values("w", np.nan, count=368),
+            {"contract": {"w": {"max_missing": 0.5}}},
+            "b, 2015-spring: column 'w' has 368 gaps",
+        ),
+        (
+            with_values("kind", "hail"),
+            {"contract": {"kind": {"values": ["Wet"]}}},
+            "column 'kind' has 3 values not among those allowed",
+        ),
         (ROWS.assign(kind=[f"id-{n}" for n in range(len(ROWS))]), {}, "'kind' has 368 categories in 368 rows"),
     ],
 )
@@ -31,7 +43,9 @@ def test_a_breach_names_site_period_column_and_count(tmp_path, rows, config, mes
 
 
 def test_declared_placeholders_are_gaps_before_the_transform(tmp_path):
-    project = Project(tmp_path, with_values("y", -999), outcome_transform="log1p", contract={"y": {"missing_values": [-999]}})
+    project = Project(
+        tmp_path, with_values("y", -999), outcome_transform="log1p", contract={"y": {"missing_values": [-999]}}
+    )
     assert project.run("validate").json["passed"]
     data = Dataset(project.config)
     assert len(data.read(data.periods, ["b"])[0].table(data.schema, "y").labelled()) == 365
@@ -47,7 +61,10 @@ def test_init_proposes_a_config_that_runs_unedited(make):
     project = make()
     project.path.unlink()
     rows = with_values("y", -999).assign(
-        row=range(len(ROWS)), ident=[f"r{n}x" for n in range(len(ROWS))], pressure=(1000 + 8 * ROWS.v).round(), height=ROWS.site.map(ord)
+        row=range(len(ROWS)),
+        ident=[f"r{n}x" for n in range(len(ROWS))],
+        pressure=(1000 + 8 * ROWS.v).round(),
+        height=ROWS.site.map(ord),
     )
     file = project.write(rows.assign(y=rows.y.mask(rows.site.isin(["s", "t"]))), "data/raw.csv")
     proposed = project.run("init", file, "--site", "SITE", "--time", "time", "--outcome", "y").json

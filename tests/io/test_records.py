@@ -16,10 +16,19 @@ from drol.overlap import Overlap
 from tests.samples import fit, target
 
 leaves = (
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.builds(Overlap, st.text(), st.text(), st.floats(), st.floats())
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text()
+    | st.builds(Overlap, st.text(), st.text(), st.floats(), st.floats())
     | arrays(st.sampled_from(["float64", "int64", "bool"]), array_shapes(min_side=0, max_side=12))
 )
-records = st.recursive(leaves, lambda inner: st.tuples(inner, inner) | st.dictionaries(st.text() | st.just("type"), inner, max_size=3), max_leaves=6)
+records = st.recursive(
+    leaves,
+    lambda inner: st.tuples(inner, inner) | st.dictionaries(st.text() | st.just("type"), inner, max_size=3),
+    max_leaves=6,
+)
 
 
 def as_bytes(record, text=False):

@@ -53,15 +53,21 @@ SAME = {
     "bom and crlf": csv(encoding="utf-8-sig", lineterminator="\r\n"),
     "utf-16": csv(encoding="utf-16"),
     "windows-1252": csv(encoding="cp1252"),
-    "empty rows": csv(edit=lambda text: text.replace("\n", "\n\n,,,,,,\n", 3)),
+    "empty rows": csv(edit=lambda text: text.replace("\n", "\n\n,,,,,,\n  \n", 3)),
     "title": csv(edit=lambda text: "Station readings\n\n" + text),
     "padded title": csv(edit=lambda text: "Station readings,,,,,,\n,,,,,,\n" + text),
     "totals row": csv(edit=lambda text: text + "1,2,3,Total,,4,\n"),
-    "case and spaces": csv(ROWS.assign(site=" " + ROWS.site.str.upper(), kind=ROWS.kind.str.title()).rename(columns=lambda name: f" {name.upper()} ")),
+    "case and spaces": csv(
+        ROWS.assign(site=" " + ROWS.site.str.upper(), kind=ROWS.kind.str.title()).rename(
+            columns=lambda name: f" {name.upper()} "
+        )
+    ),
     "day first": csv(date_format="%d/%m/%Y %H:%M"),
     "month first": csv(date_format="%m/%d/%y %I:%M %p"),
     "milliseconds": parquet(ROWS.astype({"time": "datetime64[ms]"})),
-    "nanoseconds and categories": parquet(ROWS.astype({"time": "datetime64[ns]", "site": "category", "kind": "category"})),
+    "nanoseconds and categories": parquet(
+        ROWS.astype({"time": "datetime64[ns]", "site": "category", "kind": "category"})
+    ),
 }
 
 
@@ -76,12 +82,20 @@ def test_every_usual_form_gives_the_same_rows(form, tmp_path, clean):
 
 
 def test_a_glob_and_time_parts_give_the_same_rows(tmp_path, clean):
-    parts = ROWS.assign(Y=ROWS.y).drop(columns=["time", "y"]).assign(**{p: getattr(ROWS.time.dt, p) for p in ("year", "month", "day", "hour")})
-    project = saved(tmp_path, csv(parts), data="d*/*.csv", columns={**COLUMNS, "time": ["year", "month", "day", "hour"]})
+    parts = (
+        ROWS.assign(Y=ROWS.y)
+        .drop(columns=["time", "y"])
+        .assign(**{p: getattr(ROWS.time.dt, p) for p in ("year", "month", "day", "hour")})
+    )
+    project = saved(
+        tmp_path, csv(parts), data="d*/*.csv", columns={**COLUMNS, "time": ["year", "month", "day", "hour"]}
+    )
     assert fingerprints(project) == clean
 
 
-@pytest.mark.parametrize("spell", [lambda t: t.dt.strftime("%Y%m%d").astype(int), lambda t: t.dt.date, lambda t: t.dt.strftime("%d-%b-%y")])
+@pytest.mark.parametrize(
+    "spell", [lambda t: t.dt.strftime("%Y%m%d").astype(int), lambda t: t.dt.date, lambda t: t.dt.strftime("%d-%b-%y")]
+)
 def test_dates_without_a_time_of_day(tmp_path, spell):
     expected = fingerprints(saved(tmp_path / "plain", parquet(DAILY)))
     assert fingerprints(saved(tmp_path, parquet(DAILY.assign(time=spell(DAILY.time))))) == expected
@@ -98,7 +112,10 @@ def test_an_integer_column_in_one_file_and_a_float_in_another(tmp_path):
     assert fingerprints(saved(tmp_path, mixed, sources=[7, 8.0, "9"])) == expected
 
 
-@pytest.mark.parametrize("spelling", ["2015-05-31T16:00:00Z", "2015-06-01T00:00:00+08:00", "2015-06-01 00:00", pd.Timestamp("2015-05-31 16:00Z")])
+@pytest.mark.parametrize(
+    "spelling",
+    ["2015-05-31T16:00:00Z", "2015-06-01T00:00:00+08:00", "2015-06-01 00:00", pd.Timestamp("2015-05-31 16:00Z")],
+)
 def test_one_instant_at_a_seasons_edge(tmp_path, spelling):
     data = Dataset(saved(tmp_path, parquet(ROWS.assign(time=spelling)), timezone="Asia/Shanghai").config)
     assert [data.calendar.name(period) for period in data.periods] == ["2015-summer"]
@@ -142,18 +159,31 @@ def beside_good_rows(name, content):
 
 EARLY = ROWS[ROWS.time < "2015-03-10"]
 REFUSED = {
-    "lacks a feature": (beside_good_rows("bad.parquet", ROWS.drop(columns="v").to_parquet()), "bad.parquet: column 'v' is missing"),
-    "lacks labels": (beside_good_rows("bad.parquet", ROWS.drop(columns="y").to_parquet()), "bad.parquet: column 'y' is missing.*source 'a'"),
+    "lacks a feature": (
+        beside_good_rows("bad.parquet", ROWS.drop(columns="v").to_parquet()),
+        "bad.parquet: column 'v' is missing",
+    ),
+    "lacks labels": (
+        beside_good_rows("bad.parquet", ROWS.drop(columns="y").to_parquet()),
+        "bad.parquet: column 'y' is missing.*source 'a'",
+    ),
     "truncated parquet": (beside_good_rows("bad.parquet", ROWS.to_parquet()[:-200]), "bad.parquet cannot be read"),
-    "truncated csv": (beside_good_rows("bad.csv", ROWS.to_csv(index=False).encode()[:-30]), "bad.csv: .*(truncated|saved whole)"),
+    "truncated csv": (
+        beside_good_rows("bad.csv", ROWS.to_csv(index=False).encode()[:-30]),
+        "bad.csv: .*(truncated|saved whole)",
+    ),
     "empty": (beside_good_rows("bad.csv", b""), "bad.csv: the file is empty"),
     "header only": (beside_good_rows("bad.csv", ROWS[:0].to_csv().encode()), "bad.csv: no row has"),
     "no table": (beside_good_rows("bad.csv", bytes(range(256)) * 9), "bad.csv: "),
     "spreadsheet": (beside_good_rows("bad.xlsx", b"PK"), "bad.xlsx: spreadsheets are not read"),
     "ambiguous dates": (csv(EARLY, date_format="%d/%m/%Y %H:%M"), "day and month cannot be told apart"),
     "ambiguous comma": (csv(ROWS.assign(u="1,234", v=1, w=2, y=3)), "decimals or thousands"),
+    "month 13": (csv(edit=lambda text: text.replace("2015-03-02", "2015-13-02")), "which is no date"),
     "no date": (csv(edit=lambda text: text.replace("2015-03-02", "2015-02-31")), "'2015-02-31 00:00:00' in data row 5"),
-    "text among numbers": (csv(ROWS.assign(u=ROWS.u.astype(object).mask(ROWS.index == 2, "broken"))), "'u' should hold numbers.*'broken' in data row 3"),
+    "text among numbers": (
+        csv(ROWS.assign(u=ROWS.u.astype(object).mask(ROWS.index == 2, "broken"))),
+        "'u' should hold numbers.*'broken' in data row 3",
+    ),
     "two columns alike": (csv(ROWS.assign(U=1)), "2 columns are named 'u'"),
     "too many sites": (parquet(samples.sources(rows=2000).assign(site=range(6000), kind="x")), "Is it a time or an ID"),
 }

@@ -41,13 +41,19 @@ def test_a_wrong_config_is_refused_with_its_cause(changes, message):
 
 values = st.recursive(
     st.none() | st.text(max_size=6) | st.sampled_from(["1", "-1", "nan", "auto", "u", "labels"]),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["name", "u", "min", "center", "column"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["name", "u", "min", "center", "column"]), inner)
+    ),
     max_leaves=6,
 )
 model_keys = st.sampled_from(sorted(Config.model_fields["model"].annotation.model_fields))
 
 
-@given(st.dictionaries(st.sampled_from(sorted(set(Config.model_fields) - {"path"})), values, max_size=2), model_keys, values)
+@given(
+    st.dictionaries(st.sampled_from(sorted(set(Config.model_fields) - {"path"})), values, max_size=2),
+    model_keys,
+    values,
+)
 def test_any_content_is_either_a_config_or_a_config_error(changes, model_key, value):
     for attempt in (changes, {"model": {model_key: value}}):
         try:
@@ -87,7 +93,9 @@ def test_names_stay_as_typed_and_tags_run_nothing(tmp_path):
     assert load_config(tmp_path).sources == ("NO", "010", "1.50", "x")
 
 
-@pytest.mark.parametrize(("period", "months"), [("season", "3,6,9,12"), ("quarter", "1,4,7,10"), ("month", "*"), ("year", "1")])
+@pytest.mark.parametrize(
+    ("period", "months"), [("season", "3,6,9,12"), ("quarter", "1,4,7,10"), ("month", "*"), ("year", "1")]
+)
 def test_the_schedule_follows_the_period_and_timezone(period, months):
     retrain = describe(parse(period=period, timezone="Asia/Seoul"))[0]
     assert retrain["schedules"] == [{"cron": f"0 3 1 {months} *", "timezone": "Asia/Seoul"}]

@@ -18,8 +18,8 @@ from tests.samples import FEATURES, SLOPES, fit, site_rows, sources, target
 
 
 def test_the_library_loads_no_heavy_service(tmp_path):
-    code = "import sys; from drol import *; print([m for m in ('prefect','mlflow','great_expectations') if m in sys.modules])"
-    assert shell(sys.executable, "-c", code, cwd=tmp_path).out.strip() == "[]"
+    code = "import sys; from drol import *; print({'prefect', 'mlflow', 'great_expectations'} & {*sys.modules})"
+    assert shell(sys.executable, "-c", code, cwd=tmp_path).out.strip() == "set()"
 
 
 def test_it_follows_scikit_learn():

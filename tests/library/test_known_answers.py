@@ -90,6 +90,18 @@ def test_a_few_labels_find_the_mixture_and_the_level():
     assert model.predict(at).mean() == pytest.approx(at.y.mean() + 10, abs=0.15)
 
 
+def test_labels_call_for_detail_only_where_the_target_shares_a_sources_surprises():
+    rows = sources(noise=1.5, rows=600)
+    twin, stranger = rows[rows.site == "a"], site_rows("t", SLOPES["a"], 600, noise=1.5)
+
+    def error(at, **settings):
+        model = fit(rows, at, y_target=at.y.where(at.index < 100), prior=Ball("labels", 0), **settings)
+        return np.mean((model.predict(at) - at.y)[100:] ** 2)
+
+    assert error(twin) < 0.3 * error(twin, same_days=False)
+    assert error(stranger) < 1.1 * error(stranger, same_days=False)
+
+
 def test_the_automatic_radius_widens_when_sources_conflict():
     slopes = {"a": (2, 1, 0), "b": (2, 1, 0.2), "c": (2, 0.9, 0), "d": (-1, 1, 0), "e": (-1, 1, 0.1), "f": (2, 1, 0)}
     model = fit(sources(slopes, rows=1000), prior=Ball(radius="auto"))

@@ -10,7 +10,9 @@ from drol.errors import ConfigError
 from drol.names import key, slug
 from drol.periods import Calendar
 
-calendars = st.builds(Calendar, st.sampled_from(["season", "quarter", "month", "year"]), st.sampled_from(["north", "south"]))
+calendars = st.builds(
+    Calendar, st.sampled_from(["season", "quarter", "month", "year"]), st.sampled_from(["north", "south"])
+)
 
 
 @given(calendars, st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1)))

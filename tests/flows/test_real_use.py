@@ -1,0 +1,89 @@
+"""Installed as users install it, and run on public data as its publishers saved it."""
+
+import io
+import os
+import shutil
+import sys
+import sysconfig
+import zipfile
+
+import pandas as pd
+import pytest
+
+from tests.harness import ROOT, shell, web_server
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_beside_a_strangers_tasks_module(origin, tmp_path, make):
+    if origin == "wheel":
+        shell(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, cwd=ROOT)
+        requirement = next(tmp_path.glob("*.whl"))
+    else:
+        shutil.copytree(ROOT, tmp_path / "repository", ignore=shutil.ignore_patterns(".*", "tests", "demo", "results"))
+        commit = "git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test"
+        shell("sh", "-c", commit, cwd=tmp_path / "repository")
+        requirement = f"git+file://{tmp_path}/repository"
+    # A new environment that sees this one's libraries, but not its editable link to the checkout.
+    shell(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
+    (next(tmp_path.glob("env/lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    python = tmp_path / "env/bin/python"
+    shell(
+        python,
+        "-m",
+        "pip",
+        "install",
+        "--no-index",
+        "--no-deps",
+        "--no-build-isolation",
+        "--ignore-installed",
+        requirement,
+        cwd=tmp_path,
+    )
+    work = tmp_path / "work"
+    work.mkdir()
+    assert str(tmp_path / "env") in shell(python, "-c", "import flows; print(flows.__file__)", cwd=work).out
+    for name in ("tasks.py", "flows.py"):
+        (work / name).write_text("raise SystemExit('a stranger')")
+    shared = {"PREFECT_API_URL": os.environ["PREFECT_API_URL"]} if origin == "git" else {}
+    ran = shell(tmp_path / "env/bin/drol", "demo", ".", cwd=work, **shared)
+    assert "18 model versions registered" in ran.out and "the evidence favours" in ran.out
+    assert len(ran.err.splitlines()) < 20, ran.err
+
+
+def test_beijing_downloads_backfills_and_beats_the_authors_code(make, public_data):
+    inner, outer = io.BytesIO(), io.BytesIO()
+    with zipfile.ZipFile(inner, "w") as archive:
+        for file in (public_data / "beijing").iterdir():
+            archive.write(file, f"PRSA_Data_20130301-20170228/{file.name}")
+    with zipfile.ZipFile(outer, "w") as archive:
+        archive.writestr("PRSA2017_Data_20130301-20170228.zip", inner.getvalue())
+    project = make()
+    project.path.unlink()
+    with web_server(outer.getvalue()) as server:
+        project.run("example", "beijing", project.folder, "--from", f"{server.url}/data.zip")
+    models = pd.DataFrame(project.run("backfill").json["models"])
+    rewards = models[models.finished].groupby("period").realised_reward
+    assert rewards.size().tolist() == [7] * 16 and len(project.versions()) == 112 + 7
+    assert rewards.min().mean() >= 0.45 and rewards.mean().mean() >= 0.645  # rows with gaps included
+
+
+SETS = {
+    "seoul/temperature.csv": ("station", "Date", "Next_Tmax"),
+    "seoul/temperature-semicolon.csv": ("station", "Date", "Next_Tmax"),
+    "solar/Pasion et al dataset.csv": ("Location", "Date", "PolyPwr"),
+    "beijing": ("station", "year,month,day,hour", "PM2.5"),
+}
+
+
+def test_from_init_to_evaluate_on_unedited_files(make, public_data):
+    weights = {}
+    for name, (site, time, outcome) in SETS.items():
+        project = make()
+        project.path.unlink()
+        project.run("init", public_data / name, "--site", site, "--time", time, "--outcome", outcome)
+        project.run("validate")
+        project.run("run")
+        scores = pd.DataFrame(project.run("evaluate").json)
+        assert scores[scores.method == "drol"].reward.mean() > 0
+        weights[name] = project.weights()
+    assert weights["seoul/temperature.csv"].equals(weights["seoul/temperature-semicolon.csv"])

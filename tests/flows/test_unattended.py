@@ -1,0 +1,163 @@
+"""Schedules, alerts and onboarding on real servers, as `drol up` and as a team's own worker run them."""
+
+import json
+import signal
+import subprocess
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import pandas as pd
+import pytest
+import requests
+from mlflow import MlflowClient
+
+from drol.periods import Calendar
+from flows.services import answers
+from tests import samples
+from tests.browser import browser_page
+from tests.harness import ROOT, Project, background, free_port, shell, until
+
+NOW = datetime.now(UTC).replace(tzinfo=None)
+CURRENT = Calendar().containing(NOW)
+CLOSED = Calendar().name(CURRENT - 1)
+
+
+@pytest.fixture
+def live(tmp_path, webhook):
+    """Rows from last season's start until now, and a stranger's modules beside the config."""
+    start = Calendar().start(CURRENT - 1)
+    options = {"start": start, "rows": (NOW - start).days * 12, "step": "2h"}
+    project = Project(tmp_path, samples.network(**options), alerts={"webhook": "${HOOK}"})
+    project.write(samples.target("new", **options).drop(columns="y"), "new.csv")
+    for name in ("tasks.py", "flows.py"):
+        (tmp_path / name).write_text("raise SystemExit('a stranger')")
+    return project
+
+
+class Api:
+    def __init__(self, address):
+        self.address = address
+
+    def post(self, path, **body):
+        answer = requests.post(f"{self.address}/{path}", json=body, timeout=60)
+        answer.raise_for_status()
+        return answer.json() if answer.content else None
+
+    def deployment(self, kind):
+        return next(found for found in self.post("deployments/filter") if found["name"].endswith(kind))
+
+    def finished(self, kind):
+        runs = self.post("flow_runs/filter", deployments={"id": {"any_": [self.deployment(kind)["id"]]}})
+        ended = [run for run in runs if run["state_type"] in ("COMPLETED", "FAILED", "CRASHED")]
+        assert all(run["state_type"] == "COMPLETED" for run in ended), [run["state"]["message"] for run in ended]
+        return ended
+
+    def start(self, kind, **parameters):
+        started = self.post(f"deployments/{self.deployment(kind)['id']}/create_flow_run", parameters=parameters)
+        until(lambda: started["id"] in [run["id"] for run in self.finished(kind)])
+
+    def fire_schedule(self, kind):
+        """Give the deployment a schedule that is due in a few seconds, and wait for the scheduler to act on it."""
+        due = datetime.now(UTC) + pd.Timedelta(seconds=12)
+        schedule = {"cron": f"{due.minute} {due.hour} {due.day} {due.month} * {due.second}", "timezone": "UTC"}
+        path = f"{self.address}/deployments/{self.deployment(kind)['id']}/schedules"
+        requests.post(path, json=[{"schedule": schedule, "active": True}], timeout=60).raise_for_status()
+        assert until(lambda: self.finished(kind))[0]["auto_scheduled"]
+
+
+def run_unattended(project, api, registry, webhook):
+    api.fire_schedule("retrain")
+    assert set(registry.get_registered_model("test-t").aliases) == {
+        CLOSED,
+        f"{Calendar().name(CURRENT)}-forward",
+        "champion",
+    }
+
+    rows = pd.read_parquet(project.folder / "data/rows.parquet")
+    recent = (rows.site == "a") & (rows.time > NOW - pd.Timedelta(days=31))
+    project.write(rows.assign(y=rows.y + 10 * recent))
+    for _ in range(2):
+        api.start("monitor")
+    assert [(alert["site"], alert["check"]) for alert in webhook.received] == [("a", "source_fit")]
+
+    api.start("onboard", file=str(project.folder / "new.csv"))
+    assert "champion" in registry.get_registered_model("test-new").aliases
+    logs = json.dumps(api.post("logs/filter"))
+    assert "models registered" in logs and "t0ps3cret" not in logs
+
+
+FAST_SCHEDULER = {"PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": 2}
+
+
+def test_drol_up(live, webhook):
+    live.configure(alerts={"webhook": "${HOOK}", "retrain": True})
+    command = ["drol", "up", "--prefect-port", 0, "--mlflow-port", 0, "--json"]
+    with background(
+        *command, cwd=live.folder, stdout=subprocess.PIPE, HOOK=f"{webhook.url}/t0ps3cret", **FAST_SCHEDULER
+    ) as up:
+        addresses = json.loads("".join(iter(up.stdout.readline, "}\n")) + "}")
+        api = Api(addresses["prefect_api"])
+        assert api.deployment("retrain")["schedules"][0]["schedule"]["cron"] == "0 3 1 3,6,9,12 *"
+        run_unattended(live, api, MlflowClient(addresses["mlflow"], addresses["mlflow"]), webhook)
+        until(lambda: len(api.finished("retrain")) == 2)  # the alert's event started the second
+
+        with browser_page() as page:
+            page.goto(f"{addresses['mlflow']}/#/models/test-t")
+            page.get_by_text("Weights and rewards by period").click()
+            for name in ("weight/a", "weight/b", "weight/c", "realised_reward"):
+                page.get_by_text(name).first.wait_for()
+            page.locator(".js-plotly-plot .trace").first.wait_for(state="attached")
+
+        up.send_signal(signal.SIGINT)
+        assert up.wait(60) == 0
+    assert not answers(f"{addresses['prefect_api']}/health") and not answers(f"{addresses['mlflow']}/health")
+    assert (
+        str(live.folder) not in subprocess.run("ls -l /proc/*/cwd", shell=True, capture_output=True, text=True).stdout
+    )
+
+
+@contextmanager
+def team_servers(folder):
+    prefect, mlflow = free_port(), free_port()
+    env = {
+        "PREFECT_HOME": folder,
+        "PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api",
+        "PREFECT_SERVER_UI_ENABLED": "false",
+        "PREFECT_WORKER_QUERY_SECONDS": 1,
+        "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mlflow}",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        **FAST_SCHEDULER,
+    }
+    tracking = ["mlflow", "server", "--backend-store-uri", "sqlite:///team.db", "--port", mlflow, "--workers", 1]
+    with (
+        background("prefect", "server", "start", "--port", prefect, cwd=folder, **env),
+        background(*tracking, cwd=folder, **env),
+    ):
+        until(lambda: answers(f"{env['PREFECT_API_URL']}/health") and answers(f"{env['MLFLOW_TRACKING_URI']}/health"))
+        yield env
+
+
+def test_prefect_deploy_with_a_worker(live, webhook, tmp_path_factory):
+    from prefect.workers.process import ProcessWorker
+
+    team = tmp_path_factory.mktemp("team")
+    with team_servers(team) as env:
+        api = Api(env["PREFECT_API_URL"])
+        # Through the API, because `prefect work-pool create` has the server fetch a file from the internet.
+        api.post(
+            "work_pools/", name="drol", type="process", base_job_template=ProcessWorker.get_default_base_job_template()
+        )
+        shell(
+            "prefect",
+            "--no-prompt",
+            "deploy",
+            "--all",
+            "--prefect-file",
+            ROOT / "prefect.yaml",
+            cwd=team,
+            DROL_CONFIG=live.path,
+            **env,
+        )
+        worker = ["prefect", "worker", "start", "--pool", "drol", "--type", "process"]
+        with background(*worker, cwd=live.folder, HOOK=f"{webhook.url}/t0ps3cret", **env):
+            run_unattended(live, api, MlflowClient(env["MLFLOW_TRACKING_URI"], env["MLFLOW_TRACKING_URI"]), webhook)
