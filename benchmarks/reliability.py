@@ -18,13 +18,13 @@ from drol.io.files import find_files
 from drol.io.monitoring import Monitor
 from drol.io.tracking import tracking_uri
 
-SEEDS = range(10_000, 10_400)  # the thresholds were chosen on seeds below 1,000
+SEEDS = range(20_000, 20_400)  # the thresholds were chosen on seeds below 1,000
 
 
 def drift():
     """Share of runs that alert, on hourly AR(1) features with coefficient 0.95. 400 seeds; 40 for the largest."""
     table = {}
-    for rows, seeds in ((200, SEEDS), (720, SEEDS), (2_160, SEEDS), (200_000, SEEDS[:40])):
+    for rows, seeds in ((100, SEEDS), (200, SEEDS), (720, SEEDS), (2_160, SEEDS), (200_000, SEEDS[:40])):
         outcomes = []
         for seed in seeds:
             reference, recent = series(seed, rows)

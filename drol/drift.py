@@ -14,7 +14,7 @@ from drol.design import robust_range, widen
 from drol.evaluation import row_rewards
 from drol.maths import Array
 from drol.maths.dependence import rows_per_independent_value
-from drol.maths.folds import DAY
+from drol.maths.folds import DAY, YEAR
 from drol.records import RobustModel
 from drol.table import Table, stack
 
@@ -23,6 +23,8 @@ _FALSE_ALERTS = 0.02  # per site and run, shared among its features
 _SHIFT = 1.75  # standard deviations; more when there is no like season to compare with
 _SHIFT_UNLIKE = 2.25
 _LAST_WEEK = 7 * DAY  # a fresh fault is diluted in the whole window, so this tail is checked as well
+_CURVE_ROWS = 500  # a seasonal curve fitted to fewer rows, or days, would mostly follow the weather
+_CURVE_DAYS = (45, 240)
 _STUCK_ROWS = 24
 _ERROR_GROWTH = 4.0
 _PREDICTION_CHANGE = 0.5  # standard deviations of the predictions
@@ -50,7 +52,7 @@ def check_inputs(site: str, recent: Table, reference: Table, model: RobustModel 
     tail = int(np.sum(recent.time > recent.time[-1] - _LAST_WEEK)) if recent.time is not None else len(recent)
     alerts = []
     for position, name in enumerate(recent.features):
-        now, before = recent.values[:, position], reference.values[:, position]
+        now, before = _series(recent, reference, position, seasonal=like and name not in recent.levels)
         faults = _faults(now, before, tail, name in recent.levels, _FALSE_ALERTS / len(recent.features), like)
         if fault := next(faults, None):
             effect = _effect(model, recent, reference, position) if model else 0.0
@@ -97,14 +99,43 @@ def check_weights(site: str, served: RobustModel, fresh: RobustModel, recent: Ta
     return Finding(site, "weights", "alert", message)
 
 
-def _faults(now: Array, before: Array, tail: int, categorical: bool, alpha: float, like: bool) -> Iterator[str]:
-    usual_gaps, known = np.isnan(before).mean(), before[~np.isnan(before)]
-    windows = {"the recent rows": now, **({"the last week's rows": now[-tail:]} if MIN_ROWS <= tail < len(now) else {})}
+@dataclass(frozen=True)
+class _Series:
+    values: Array
+    curve: Array  # what the time of year alone would give
+
+    def __getitem__(self, rows: Array | slice) -> "_Series":
+        return _Series(self.values[rows], self.curve[rows])
+
+    def known(self) -> "_Series":
+        return self[~np.isnan(self.values)]
+
+
+def _series(recent: Table, reference: Table, position: int, *, seasonal: bool) -> tuple[_Series, _Series]:
+    """One feature in both tables. Spring's warming is no noise, and must not hide a fault, so it is modelled."""
+    now, before = (_Series(table.values[:, position], np.zeros(len(table))) for table in (recent, reference))
+    known = ~np.isnan(before.values)
+    if not seasonal or recent.time is None or reference.time is None or known.sum() < _CURVE_ROWS:
+        return now, before
+    day_now, day_before = ((time - recent.time[0] + YEAR // 6) % YEAR / DAY for time in (recent.time, reference.time))
+    first, last = day_before[known].min(), day_before[known].max()
+    if not _CURVE_DAYS[0] <= last - first <= _CURVE_DAYS[1] or len(np.unique(day_before[known].round())) < MIN_ROWS:
+        return now, before
+    tamed = np.clip(before.values[known], *robust_range(before.values[known], 1))
+    curve = np.polynomial.Polynomial.fit(day_before[known], tamed, 2)
+    return _Series(now.values, curve(np.clip(day_now, first, last))), _Series(before.values, curve(day_before))
+
+
+def _faults(now: _Series, before: _Series, tail: int, categorical: bool, alpha: float, like: bool) -> Iterator[str]:
+    windows = {"the recent rows": now}
+    if MIN_ROWS <= tail < len(now.values):
+        windows["the last week's rows"] = now[-tail:]
+    usual_gaps = np.isnan(before.values).mean()
     for label, window in windows.items():
-        gaps = np.isnan(window).mean()
+        gaps = np.isnan(window.values).mean()
         if gaps > (1 + usual_gaps) / 2 and usual_gaps < 0.75:
             yield f"is missing in {gaps:.0%} of {label} (usually {usual_gaps:.0%})"
-    seen = now[~np.isnan(now)]
+    seen, known = now.known().values, before.known().values
     if len(known) < MIN_ROWS or len(seen) < MIN_ROWS:
         return
     run = _runs(seen)[-1]
@@ -112,38 +143,39 @@ def _faults(now: Array, before: Array, tail: int, categorical: bool, alpha: floa
     if varied and run >= min(_STUCK_ROWS, len(seen)) and run > 4 * _runs(known).max():
         yield f"has been stuck at {'one category' if categorical else f'{seen[-1]:.6g}'} for the last {run} rows"
     for label, window in windows.items():
-        window = window[~np.isnan(window)]
-        if len(window) < MIN_ROWS:
+        window = window.known()
+        if len(window.values) < MIN_ROWS:
             continue
-        if categorical:
-            new = np.mean(~np.isin(window, known))
-            if like and new > 0.5:
-                yield f"has categories never seen before in {new:.0%} of {label}"
-        else:
-            yield from _shift(window, known, label, alpha / len(windows), like)
+        if not categorical:
+            yield from _shift(window, before.known(), label, alpha / len(windows), like)
+        elif like and (new := np.mean(~np.isin(window.values, known))) > 0.5:
+            yield f"has categories never seen before in {new:.0%} of {label}"
 
 
-def _shift(window: Array, known: Array, label: str, alpha: float, like: bool) -> Iterator[str]:
-    low, high = robust_range(known, 1)
+def _shift(now: _Series, before: _Series, label: str, alpha: float, like: bool) -> Iterator[str]:
+    low, high = robust_range(before.values, 1)
     if low == high:
-        if like and np.mean(window != low) > 0.9:
-            yield f"was always {low:.6g} and now averages {window.mean():.6g} in {label}"
+        if like and np.mean(now.values != low) > 0.9:
+            yield f"was always {low:.6g} and now averages {now.values.mean():.6g} in {label}"
         return
-    known = np.clip(known, low, high)
-    far = np.mean(np.clip(window, *widen(low, high, 3)) != window)
-    if far > 0.2:
+    tamed = np.clip(now.values, *widen(low, high, 3))
+    if (far := np.mean(tamed != now.values)) > 0.2:
         yield f"lies far outside its usual {low:.4g} to {high:.4g} in {far:.0%} of {label}"
-    window = np.clip(window, *widen(low, high, 3))
-    spread = known.std() if like else max(known.std(), window.std())
+    window, known = tamed - now.curve, np.clip(before.values, low, high) - before.curve
+    # The floor is for a feature that is the calendar itself, which the curve explains almost fully.
+    spread = max(known.std(), (high - low) / 12 * bool(before.curve.any())) if like else max(known.std(), window.std())
     shift = (window.mean() - known.mean()) / spread
     # Medians must move too: one storm shifts the mean of rain by many of a dry season's deviations.
     if min(abs(shift), 1.5 * abs(np.median(window) - np.median(known)) / spread) < (_SHIFT if like else _SHIFT_UNLIKE):
         return
+    # A short reference understates both its spread and its dependence, so the window may raise either, up to double.
     factor = rows_per_independent_value(known)
+    factor = np.clip(rows_per_independent_value(window), factor, 2 * factor)
     independent = np.maximum(np.array([len(known), len(window)]) / factor, 1)
-    noise = np.sqrt(np.sum(1 / independent))
-    if abs(shift) > noise * min(stats.t.isf(alpha / 2, independent.sum() + 4), 5):
-        yield f"averages {window.mean():.4g} in {label} against a usual {known.mean():.4g} ({shift:+.1f} SD)"
+    noise = np.sqrt(np.sum(1 / independent)) * np.clip(window.std() / spread, 1, 2)
+    if abs(shift) > noise * stats.t.isf(alpha / 2, independent.sum() + 1):
+        usual = now.curve.mean() + known.mean()
+        yield f"averages {now.values.mean():.4g} in {label} against a usual {usual:.4g} ({shift:+.1f} SD)"
 
 
 def _runs(values: Array) -> Array:

@@ -52,6 +52,7 @@ def _mlflow(config_path: str, host: str, port: str) -> None:
     from drol.io.tracking import tracking_uri
 
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    os.environ.setdefault("MLFLOW_ENABLE_AI_GATEWAY", "false")
     store = tracking_uri(load_config(config_path))
     server(["--backend-store-uri", store, "--host", host, "--port", port, "--workers", "1", "--no-serve-artifacts"])
 

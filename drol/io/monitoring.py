@@ -15,12 +15,11 @@ from drol.io.dataset import Dataset
 from drol.io.ledger import Build
 from drol.io.site_rows import SiteRows
 from drol.io.store import Store
-from drol.maths.folds import DAY
+from drol.maths.folds import DAY, YEAR
 from drol.names import key
 from drol.records import RobustModel, SourceModel
 from drol.table import Table, stack
 
-_YEAR = round(365.25 * DAY)
 _SEASON_SLACK = 20 * DAY  # days either side of the window that still count as the same time of year
 _REFERENCE_YEARS = 3
 
@@ -174,12 +173,12 @@ class Monitor:
             table
             for years in range(_REFERENCE_YEARS, 0, -1)
             for table in between(
-                first - years * _YEAR - _SEASON_SLACK, min(last - years * _YEAR + _SEASON_SLACK, first - 1)
+                first - years * YEAR - _SEASON_SLACK, min(last - years * YEAR + _SEASON_SLACK, first - 1)
             )
         ]
         if sum(map(len, like)) >= max(drift.MIN_ROWS, len(recent) // 2):
             return stack(like), True
-        earlier = between(first - _YEAR // 4, first - 1)
+        earlier = between(first - YEAR // 4, first - 1)
         if sum(map(len, earlier)) >= drift.MIN_ROWS:
             return stack(earlier), False
         if not stored:

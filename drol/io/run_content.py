@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC
 from typing import Any
@@ -17,7 +16,7 @@ from drol.records import Mixture
 from drol.settings import Settings
 
 _REWARDS = ("estimated_worst_case_reward", "realised_reward")
-_MOST_CHARTED = 60  # a longer address than this many names make is refused by servers
+_MOST_CHARTED = 5  # MLflow draws one run's lines in one colour, with only so many kinds of dash
 
 
 @dataclass(frozen=True)
@@ -103,9 +102,10 @@ def position(config: Config, period: str) -> tuple[int, int]:
     ), step
 
 
-def chart_links(experiment: str, run: str, metrics: Collection[str]) -> str:
-    """Markdown that opens MLflow's own chart of a timeline run."""
-    weights = sorted(name for name in metrics if name.startswith("weight/"))[:_MOST_CHARTED]
+def chart_links(experiment: str, run: str, metrics: dict[str, float]) -> str:
+    """Markdown that opens MLflow's own chart of a timeline run, given its latest values."""
+    weights = sorted((name for name in metrics if name.startswith("weight/")), key=lambda name: -metrics[name])
+    weights = weights[:_MOST_CHARTED]
     rewards = [name for name in _REWARDS if name in metrics]
 
     def link(title: str, names: list[str]) -> str:

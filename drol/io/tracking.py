@@ -37,6 +37,7 @@ from drol.names import slug
 
 CHAMPION = "champion"
 _KEY, _CONTENT = "drol.key", "drol.content"
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # opens on runs, not on traces
 _SERVING_NEEDS = ("lightgbm", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops", "threadpoolctl")
 _PATH_COLUMNS = {
     "experiments": ["artifact_location"],
@@ -94,7 +95,9 @@ class Tracker:
         self.config, self.client, self.store = config, client, Store.of(config)
         experiment = client.get_experiment_by_name(config.name)
         self.experiment = (
-            experiment.experiment_id if experiment else client.create_experiment(config.name, self._artifacts())
+            experiment.experiment_id
+            if experiment
+            else client.create_experiment(config.name, self._artifacts(), _EXPERIMENT_TAGS)
         )
 
     def publish(self, build: Build, only: Sequence[str] | None = None) -> tuple[Build, int]:
@@ -164,9 +167,7 @@ class Tracker:
                 for name, value in run_content.timeline_point(target, self.store.get(target.mixture)).items()
             ]
             self.client.log_batch(run.info.run_id, points)
-            links = run_content.chart_links(
-                self.experiment, run.info.run_id, {*run.data.metrics, *(point.key for point in points)}
-            )
+            links = run_content.chart_links(self.experiment, run.info.run_id, {p.key: p.value for p in points})
             self.client.set_tag(run.info.run_id, "mlflow.note.content", links)
             self.client.update_registered_model(self.config.registered_name(site), links)
             self._finish(run, f"{len(marks)} {fingerprint(marks)}")

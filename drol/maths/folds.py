@@ -8,6 +8,7 @@ from drol.errors import DataError
 from drol.maths import Array
 
 DAY = 86_400
+YEAR = round(365.25 * DAY)
 _BLOCK_SECONDS = (364 * DAY, 28 * DAY, 7 * DAY, DAY, 6 * 3600, 3600, 600, 60, 8)
 _READINGS_PER_BLOCK = 4
 _SHUFFLES = 32

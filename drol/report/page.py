@@ -50,9 +50,7 @@ def render(config: Config) -> str:
     environment = Environment(
         loader=PackageLoader("drol.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["figure"] = lambda value: (
-        "–" if value is None or np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    )
+    environment.filters["figure"] = _figure
     return environment.get_template("page.html").render(
         config=config,
         assumption=ASSUMPTION,
@@ -71,6 +69,12 @@ def render(config: Config) -> str:
         decisions=serving.decisions[::-1][:_RECENT],
         alerts=store.get_or("alerts", AlertLog()).alerts[::-1][:_RECENT],
     )
+
+
+def _figure(value: float | None) -> str:
+    if value is None or np.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
 def _history(store: Store, builds: list[Build], site: str) -> dict[str, Any]:

@@ -79,7 +79,7 @@ def up(options: Namespace) -> None:
     def announce(addresses: dict[str, str]) -> None:
         lines = [
             f"Prefect  {addresses['prefect']}",
-            f"MLflow   {addresses['mlflow']}",
+            f"MLflow   {addresses['mlflow']}/#/models",
             "Schedules are running. Ctrl-C stops everything.",
         ]
         options.show(Result(addresses, lines=lines))

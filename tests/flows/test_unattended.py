@@ -103,7 +103,9 @@ def test_drol_up(live, webhook):
 
         with browser_page() as page:
             page.goto(f"{addresses['mlflow']}/#/models/test-t")
-            page.get_by_text("Weights and rewards by period").click()
+            with page.expect_popup() as opened:
+                page.get_by_text("Weights and rewards by period").click()
+            page = opened.value
             for name in ("weight/a", "weight/b", "weight/c", "realised_reward"):
                 page.get_by_text(name).first.wait_for()
             page.locator(".js-plotly-plot .trace").first.wait_for(state="attached")
