@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from drol import limits
-from drol.config import Config, parse_config
+from drol.config import parse_config
+from drol.design import widen
 from drol.errors import DataError, listing
 from drol.io.dataset import Dataset
 from drol.io.files import find_files
@@ -23,6 +24,7 @@ _PLACEHOLDERS = (-99999, -9999, -9999.9, -999, -999.9, -99, -99.9, 999, 999.9, 9
 _MARGIN = 2.0  # ranges on each side: the contract is there to stop nonsense, not a record summer
 _ROWS_FOR_A_SEASON = 200
 _DEFAULT_SOURCES = 5
+_SITE, _TIME = " site", " time"  # no column's name starts with a space
 _PROFILE_ROWS = 2_000_000
 
 
@@ -44,8 +46,10 @@ def propose(
     dataset = Dataset(
         config, find_files([config.locate(location)], config.formats.encoding, str(config.workspace_path))
     )
-    rows = _profile(config, dataset)
-    features = [name for name in config.columns.features if not (guessing and _useless(name, rows, left_out))]
+    rows = _profile(dataset)
+    if guessing:
+        left_out |= {name: why for name in config.columns.features if (why := _why_useless(rows[name]))}
+    features = [name for name in config.columns.features if name not in left_out]
     if not features:
         raise DataError(f"No column can serve as a feature ({listing(left_out)} cannot). Name some with --features.")
     outcome = config.columns.outcome
@@ -117,36 +121,26 @@ def _candidate_features(
     return [name.strip() for name in names if name not in left_out]
 
 
-def _profile(config: Config, dataset: Dataset) -> pd.DataFrame:
-    """Rows indexed by site and time. Each period is thinned, but keeps its extremes."""
-    share = min(1.0, _PROFILE_ROWS / dataset.rows.total())
-    frames = []
+def _profile(dataset: Dataset) -> pd.DataFrame:
+    """Rows indexed by site and time. Large data are thinned, but keep their extremes."""
+    step, frames = math.ceil(dataset.rows.total() / _PROFILE_ROWS), []
     for period in dataset.periods:
         for rows in dataset.read([period], dataset.present, require_labels=False):
-            frame = rows.clean.set_axis(pd.MultiIndex.from_arrays([[rows.site] * len(rows.time), rows.time]))
-            numbers = frame.select_dtypes("number")
-            extreme = (
-                ((numbers == numbers.min()) | (numbers == numbers.max())) & ~numbers.apply(pd.Series.duplicated)
-                if share < 1
-                else numbers.isna()
-            )
-            frames.append(frame[(np.arange(len(frame)) % math.ceil(1 / share) == 0) | extreme.any(axis=1).to_numpy()])
-    return pd.concat(frames).sort_index(kind="stable")
+            frame = rows.clean.reset_index(drop=True).assign(**{_SITE: rows.site, _TIME: rows.time})
+            numbers = frame.select_dtypes("number").dropna(axis=1, how="all")
+            frames.append(frame.loc[frame.index[::step].union(pd.Index({*numbers.idxmin(), *numbers.idxmax()}))])
+    return pd.concat(frames).set_index([_SITE, _TIME]).sort_index(kind="stable")
 
 
-def _useless(name: str, rows: pd.DataFrame, left_out: dict[str, str]) -> bool:
-    by_site = rows[name].dropna().groupby(level=0)
-    if by_site.nunique().reindex(rows.index.unique(0), fill_value=0).max() <= 1:
-        left_out[name] = "it is empty or constant within each site"
-    elif (
-        rows[name].dtype.kind == "f"
-        and by_site.size().min() > 10
-        and by_site.apply(
-            lambda values: (values.groupby(level=1).mean().diff().dropna() >= 0).all() and values.index.nunique() > 10
-        ).all()
-    ):
-        left_out[name] = "it only counts up with time"
-    return name in left_out
+def _why_useless(column: pd.Series) -> str | None:
+    sites = [values for _, values in column.dropna().groupby(level=_SITE)]
+    if all(values.nunique() == 1 for values in sites):
+        return "it is empty or constant within each site"
+    if column.dtype.kind == "f":
+        over_time = [values.groupby(level=_TIME).mean() for values in sites]
+        if all(len(means) > 10 and means.is_monotonic_increasing and means.is_unique for means in over_time):
+            return "it only counts up with time"
+    return None
 
 
 def _choose_sources(labelled: pd.Series) -> list[str]:
@@ -163,27 +157,18 @@ def _choose_sources(labelled: pd.Series) -> list[str]:
 
 def _rule(values: pd.Series) -> dict[str, Any]:
     values = values[np.isfinite(values)]
-    suspect = values.round(2).isin(_PLACEHOLDERS)
-    rest = values[~suspect]
-    if rest.empty:
+    rounded = values.round(2)  # float32 holds -999.9 only nearly
+    real = values[~rounded.isin(_PLACEHOLDERS)]
+    if real.empty:
         return {}
-    low, high = rest.min(), rest.max()
-    # A placeholder stands apart from the real values; 999 hPa does not.
-    found = [
-        value
-        for value in _PLACEHOLDERS
-        if (values.round(2) == value).any()
-        and (not low - (high - low) / 2 <= value <= high + (high - low) / 2 or value < 0 <= low)
-        and not (value > 0 and low >= 0 and value < 3 * high)
-    ]
-    kept = values[~values.round(2).isin(found)]
-    low, high = kept.min(), kept.max()
-    rule: dict[str, Any] = {}
-    if high > low and np.mean(kept == low) < 0.5:  # rain is mostly 0, and its next storm can be any size
-        step = 10 ** math.floor(math.log10(high - low))
-        margin = _MARGIN * (high - low)
-        rule = {
-            "min": float(f"{math.floor((low - margin) / step) * step:.12g}"),
-            "max": float(f"{math.ceil((high + margin) / step) * step:.12g}"),
-        }
-    return {**rule, **({"missing_values": found} if found else {})}
+    # A placeholder stands well apart from the real values: 999 hPa is none.
+    apart = [value for value in _PLACEHOLDERS if not 3 * min(real.min(), 0) <= value <= 3 * max(real.max(), 0)]
+    found = [value for value in apart if (rounded == value).any()]
+    rule: dict[str, Any] = {"missing_values": found} if found else {}
+    values = values[~rounded.isin(found)]
+    low, high = values.min(), values.max()
+    if np.mean(values == low) >= 0.5:  # rain is mostly 0, and its next storm can be any size
+        return rule
+    digits = -math.floor(math.log10(high - low))
+    least, most = (round(float(edge), digits) for edge in widen(low, high, _MARGIN))
+    return {"min": least, "max": most, **rule}

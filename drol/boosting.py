@@ -10,6 +10,7 @@ import numpy as np
 
 from drol.design import Design, robust_range, widen
 from drol.maths import Array
+from drol.maths.dependence import persistence
 from drol.maths.trend import Trend, fit_trend
 from drol.table import Table, sample_positions
 
@@ -22,6 +23,8 @@ _WORTH_GOING_ON = 0.004  # fall in held-out error, per check, that buys rounds b
 # Held-out blocks are other days. When a target shares its days with the sources, finer detail pays than
 # they can show, so further trees may cost this share of the variance explained before they are cut.
 _SHARED_TIME_ALLOWANCE = 0.2
+# That needs features that follow the time, as weather does. One patient says nothing of another on the same day.
+_PERSISTENT = 0.25
 _DETAIL = {"num_leaves": 63, "learning_rate": 0.3, "max_bin": 255}
 _DETAIL_ROUNDS = 60
 _LABEL_MARGIN = 3.0  # labels farther than this many ranges beyond the rest are pulled in
@@ -102,7 +105,9 @@ def fit_boosted(
             _Grower(lgb.Booster(parameters, subset), inputs[checked], residual[checked], tuning_weight[held_out])
         )
 
-    rounds = _grow(growers, _SHARED_TIME_ALLOWANCE if shares_time else 0.0, threads)
+    numbers = design.standardised(rows.take(slice(_CHUNK_ROWS)))[:, : len(design.varying_numbers)]
+    shares_conditions = shares_time and persistence(numbers) > _PERSISTENT
+    rounds = _grow(growers, _SHARED_TIME_ALLOWANCE if shares_conditions else 0.0, threads)
     return Boosted(trend, tuple(_as_text(grower.booster, rounds) for grower in growers), mean, scale, outcome_range)
 
 

@@ -59,7 +59,9 @@ def test_a_corrected_file_refits_only_what_depends_on_it(project):
     assert set(before[before != project.weights()].index.unique("period")) == {"2015-autumn"}
     (timeline,) = project.registry.search_runs(["1"], "attributes.run_name = 't timeline'")
     points = sorted(project.registry.get_metric_history(timeline.info.run_id, "weight/b"), key=lambda point: point.step)
-    assert [point.value for point in points] == project.weights().xs(("t", "b"), level=(1, 2)).tolist()
+    assert [point.value for point in points] == [
+        row["weight"] for row in project.run("weights", "--target", "t").json if row["source"] == "b"
+    ]
 
 
 def test_a_new_prior_refits_no_source(project):

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import requests
 from mlflow import MlflowClient
+from requests.adapters import HTTPAdapter, Retry
 
 from drol.periods import Calendar
 from flows.services import answers
@@ -36,10 +37,13 @@ def live(tmp_path, webhook):
 
 class Api:
     def __init__(self, address):
-        self.address = address
+        self.address, self.session = address, requests.Session()
+        # As Prefect's own client does: a busy SQLite server answers 503.
+        retries = Retry(status_forcelist=[503], allowed_methods=None, backoff_factor=0.5)
+        self.session.mount("http://", HTTPAdapter(max_retries=retries))
 
     def post(self, path, **body):
-        answer = requests.post(f"{self.address}/{path}", json=body, timeout=60)
+        answer = self.session.post(f"{self.address}/{path}", json=body, timeout=60)
         answer.raise_for_status()
         return answer.json() if answer.content else None
 
@@ -58,10 +62,10 @@ class Api:
 
     def fire_schedule(self, kind):
         """Give the deployment a schedule that is due in a few seconds, and wait for the scheduler to act on it."""
-        due = datetime.now(UTC) + pd.Timedelta(seconds=12)
+        due = datetime.now(UTC) + pd.Timedelta(seconds=25)
         schedule = {"cron": f"{due.minute} {due.hour} {due.day} {due.month} * {due.second}", "timezone": "UTC"}
         path = f"{self.address}/deployments/{self.deployment(kind)['id']}/schedules"
-        requests.post(path, json=[{"schedule": schedule, "active": True}], timeout=60).raise_for_status()
+        self.session.post(path, json=[{"schedule": schedule, "active": True}], timeout=60).raise_for_status()
         assert until(lambda: self.finished(kind))[0]["auto_scheduled"]
 
 
