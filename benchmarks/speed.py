@@ -47,7 +47,7 @@ def _side_by_side(pairs):
 
 
 def _median(*command, cwd=None):
-    return np.median([measure(*command, cwd=cwd).seconds for _ in range(5)])
+    return np.median([measure(*command, cwd=cwd).seconds for _ in range(3)])
 
 
 def recipe():
@@ -73,7 +73,7 @@ def recipe():
 
 
 def latency():
-    """Commands against the least that they could cost. Medians of five."""
+    """Commands against the least that they could cost. Medians of three."""
     pairs = {
         "--help, against import prefect": (_median(DROL, "--help"), _median(sys.executable, "-c", "import prefect"))
     }
@@ -82,7 +82,7 @@ def latency():
         imports = _median(sys.executable, "-c", "import lightgbm, mlflow, great_expectations; from prefect import flow")
         with drol_up(folder):
             times = []
-            for index in range(5):
+            for index in range(3):
                 USUAL.site(f"new{index}").to_parquet(folder / "new.parquet")
                 times.append(drol(folder, "onboard", "new.parquet").seconds)
         pairs["onboard under drol up, against importing its libraries"] = (np.median(times), imports)

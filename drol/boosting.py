@@ -61,7 +61,7 @@ class Boosted:
     def predict(self, design: Design, rows: Table, folds: slice, threads: int) -> Array:
         """The mean prediction of the fold models in `folds`."""
         inputs, boosters = design.for_trees(rows), self.boosters[folds]
-        values = _trend_at(self.trend, design, rows, folds)
+        (values,) = _trends_at(self.trend, design, rows, [folds])
         for booster in boosters:
             values += np.asarray(booster.predict(inputs, num_threads=threads)) / len(boosters)
         return _clip(self.outcome_mean + self.outcome_scale * values, self.outcome_range, _PREDICTION_MARGIN)
@@ -95,8 +95,8 @@ def fit_boosted(
     parameters = tree_parameters(len(rows), min_leaf_rows, seed, threads)
     binned = _binned(design, inputs, outcome, weight, parameters).construct()
     growers = []
-    for fold in range(count):
-        residual = outcome - _trend_at(trend, design, rows, slice(fold, fold + 1))
+    residuals = outcome - _trends_at(trend, design, rows, [slice(fold, fold + 1) for fold in range(count)])
+    for fold, residual in enumerate(residuals):
         training, held_out = np.flatnonzero(folds != fold), folds[tuning] == fold
         subset = binned.subset(training).construct()  # type: ignore[arg-type]
         subset.set_label(residual[training])
@@ -203,9 +203,10 @@ def _grow(growers: list[_Grower], allowance: float, threads: int) -> int:
     return keep
 
 
-def _trend_at(trend: Trend, design: Design, rows: Table, folds: slice) -> Array:
-    chunks = (rows.take(slice(start, start + _CHUNK_ROWS)) for start in range(0, len(rows), _CHUNK_ROWS))
-    return np.concatenate([trend.predict(design.standardised(chunk), folds) for chunk in chunks])
+def _trends_at(trend: Trend, design: Design, rows: Table, folds: list[slice]) -> Array:
+    """(len(folds), n), worked out in pieces so that large tables are never copied whole."""
+    chunks = (design.standardised(rows.take(slice(at, at + _CHUNK_ROWS))) for at in range(0, len(rows), _CHUNK_ROWS))
+    return np.hstack([[trend.predict(chunk, chosen) for chosen in folds] for chunk in chunks])
 
 
 def _clip(values: Array, bounds: tuple[float, float], margin: float) -> Array:

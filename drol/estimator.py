@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from concurrent.futures import as_completed
 from dataclasses import fields
 from typing import Any, Self
 
@@ -104,13 +105,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             settings.prior.require_known(list(sources))
         target = self._target_table(X_target, y_target, settings)
 
-        threads = threads_each(len(sources), self.n_jobs)
-        with thread_pool(self.n_jobs) as pool:
-            fits = pool.map(
-                lambda name: stages.fit_source(name, sources[name], self._schema, settings, threads), sources
-            )
-            self._models = models = stages.in_order(list(fits))
-            self._held_out = list(pool.map(lambda name: stages.hold_out(name, sources[name], models), sources))
+        self._fit_sources(sources, settings)
         self._source_settings = settings.of_sources
         return self._weigh(target, settings)
 
@@ -143,6 +138,22 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         if self.random_state is None:
             values["random_state"] = int(np.random.default_rng().integers(2**31))
         return Settings(**values)
+
+    def _fit_sources(self, sources: dict[str, Table], settings: Settings) -> None:
+        threads, columns = threads_each(len(sources), self.n_jobs), {}
+        samples = {name: stages.source_sample(rows) for name, rows in sources.items()}
+        with thread_pool(self.n_jobs) as pool:
+            fits = [
+                pool.submit(stages.fit_source, name, sources[name], self._schema, settings, threads) for name in sources
+            ]
+            for fit in as_completed(fits):  # cores that have no fit left start predicting
+                for name, sample in samples.items():
+                    columns[name, fit.result().site] = pool.submit(fit.result().folds.predict_held_out, sample)
+        self._models = models = stages.in_order([fit.result() for fit in fits])
+        self._held_out = [
+            stages.hold_out(name, sample, models, np.column_stack([columns[name, m.site].result() for m in models]))
+            for name, sample in samples.items()
+        ]
 
     def _weigh(self, target: Table, settings: Settings) -> Self:
         sample = stages.target_sample(target.canonical())

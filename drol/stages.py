@@ -54,7 +54,7 @@ def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threa
     except DataError as error:
         raise DataError(f"Source {site!r}: {error}") from None
     sample = rows.sample(limits.TARGET_SAMPLE_ROWS)
-    response = folds.response(rows)
+    response, low, high = folds.response(rows), rows.outcome.min(), rows.outcome.max()
     return SourceModel(
         site=site,
         fingerprint=source_fingerprint(site, rows.fingerprint, settings),
@@ -64,7 +64,7 @@ def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threa
         outcome_mean=float(response.mean()),
         outcome_variance=float(response.var()) if np.ptp(response) else 0.0,
         residual_variance=float(np.mean((folds.predict_held_out(sample, threads) - folds.response(sample)) ** 2)),
-        two_valued=len(np.unique(rows.outcome)) == 2,
+        two_valued=bool(low < high and ((rows.outcome == low) | (rows.outcome == high)).all()),
         clipped_labels=int(np.sum(response != rows.outcome - rows.offset)),
     )
 
@@ -131,10 +131,11 @@ class HeldOut:
     predictions: Array  # (n, L)
 
 
-def hold_out(site: str, rows: Table, models: Sequence[SourceModel]) -> HeldOut:
-    models, sample = in_order(models), rows.sample(limits.SOURCE_SAMPLE_ROWS)
+def hold_out(site: str, rows: Table, models: Sequence[SourceModel], predictions: Array | None = None) -> HeldOut:
+    models, sample = in_order(models), source_sample(rows)
     own = next(model for model in models if model.site == site)
-    predictions = np.column_stack([model.folds.predict_held_out(sample) for model in models])
+    if predictions is None:
+        predictions = np.column_stack([model.folds.predict_held_out(sample) for model in models])
     model_ids = _fingerprints(models)
     return HeldOut(own, model_ids, sample, own.folds.design.standardised(sample), predictions)
 
@@ -274,6 +275,10 @@ def narrow(
 def in_order(models: Sequence[SourceModel]) -> list[SourceModel]:
     """Sources by name, so that the order in which they were given cannot matter."""
     return sorted(models, key=lambda model: key(model.site))
+
+
+def source_sample(rows: Table) -> Table:
+    return rows.sample(limits.SOURCE_SAMPLE_ROWS)
 
 
 def target_sample(rows: Table) -> Table:

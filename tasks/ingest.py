@@ -115,7 +115,7 @@ def _left_out(site: str, period: str, reason: str) -> str:
 
 
 def _store_source(store: Store, site: str, rows: Table) -> SourceRows:
-    sample = _keep(store, rows.sample(limits.SOURCE_SAMPLE_ROWS))
+    sample = _keep(store, stages.source_sample(rows))
     whole = sample if len(rows) <= limits.SOURCE_SAMPLE_ROWS else store.put(f"{SCRATCH}/{rows.fingerprint}", rows)
     return SourceRows(site, rows.fingerprint, whole, sample)
 

@@ -83,7 +83,8 @@ class Store:
         path = f"{self._root}/{file_name}"
         try:
             if isinstance(self._system, fs.LocalFileSystem):
-                with replacing(Path(path)) as scratch, scratch.open("wb") as file:
+                durable = not file_name.startswith(SCRATCH)
+                with replacing(Path(path), durable=durable) as scratch, scratch.open("wb") as file:
                     file.writelines(pieces)
             else:  # an S3 object appears only once it is whole
                 with self._system.open_output_stream(path, compression=None) as stream:

@@ -11,8 +11,8 @@ from drol.config import Config
 
 
 @contextmanager
-def flow_runner(config: Config, check: Callable[[], object] = lambda: None) -> Iterator[Callable[..., Any]]:
-    """Yields a function that runs a flow by name. Libraries load, and `check` runs, while the server starts."""
+def flow_runner(config: Config, prepare: Callable[[], object] = lambda: None) -> Iterator[Callable[..., Any]]:
+    """Yields a function that runs a flow by name. Libraries load, and `prepare` runs, while the server starts."""
     from flows.services import prefect_api
 
     with prefect_api(config) as wait:
@@ -21,7 +21,7 @@ def flow_runner(config: Config, check: Callable[[], object] = lambda: None) -> I
             module, _, function = name.rpartition(".")
             with quick_imports():
                 flow = getattr(import_module(f"flows.{module}"), function)
-            check()
+            prepare()
             wait()
             return flow(str(config.path), *arguments)
 

@@ -2,10 +2,11 @@
 
 from argparse import Namespace
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from drol.config import Config, load_config
-from drol.errors import listing
+from drol.errors import DrolError, listing
 from flows.commands import absolute, flow_runner
 from flows.display import Result
 
@@ -31,12 +32,15 @@ def onboard(options: Namespace) -> Result:
 def _train(options: Namespace, flow: str, *arguments: Any) -> Result:
     config = load_config(options.config)
 
-    def prepare_mlflow() -> None:
+    def prepare() -> None:
+        from drol.io.dataset import Dataset
         from drol.io.tracking import prepare_local_store
 
         prepare_local_store(config)
+        with suppress(DrolError):  # the flow meets the same fault, and alerts on it
+            Dataset(config)
 
-    with flow_runner(config, prepare_mlflow) as run_flow:
+    with flow_runner(config, prepare) as run_flow:
         return describe(config, run_flow(flow, *arguments))
 
 
