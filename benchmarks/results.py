@@ -34,5 +34,6 @@ def plot(name, table, ylabel, **options):
 
     matplotlib.use("Agg")
     axes = table.plot(ylabel=ylabel, grid=True, figsize=(7.5, 4), **{"marker": "o", **options})
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     axes.figure.savefig(FOLDER / f"{name}.png", dpi=90, bbox_inches="tight")
     return table

@@ -159,7 +159,9 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         sample = stages.target_sample(target.canonical())
         labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)
         with thread_pool(self.n_jobs) as pool:
-            predictions = np.column_stack(list(pool.map(lambda model: model.folds.predict(sample), self._models)))
+            predictions = np.column_stack(
+                list(pool.map(lambda model: stages.predict_target(model, sample), self._models))
+            )
             summary = stages.summarise_target("target", sample, self._models, settings, labels, predictions)
             corrections = list(
                 pool.map(lambda held: stages.correct_source(held, summary, sample, settings), self._held_out)

@@ -11,8 +11,7 @@ MAX_EXCHANGE_BYTES = 100_000_000
 MIN_SOURCE_ROWS = 30
 MIN_TARGET_ROWS = 10
 
-# Fits use every row. The means behind Γ use at most this many, which leaves a standard error
-# near 1.4% of a diagonal entry for a target and 1% for a source. Scores use at most SCORE_ROWS labels.
+# Fits use every row. The means behind Γ and scores use at most this many, which leaves a standard error
+# near 1.4% of a diagonal entry for a target and 1% for a source.
 TARGET_SAMPLE_ROWS = 10_000
 SOURCE_SAMPLE_ROWS = 25_000
-SCORE_ROWS = 20_000

@@ -79,12 +79,13 @@ def summarise_target(
 ) -> TargetSummary:
     """M and the feature moments of a target. Its labels count only if they are passed as `labels`.
 
-    `predictions` spares the work when the caller already has `predict_all` of `target_sample(rows)`.
+    `predictions` spares the work when the caller already has each model's `predict_target` of the sample.
     """
     if len(rows) < limits.MIN_TARGET_ROWS:
         raise DataError(f"Target {site!r} has {len(rows)} rows and needs {limits.MIN_TARGET_ROWS}.")
     models, sample = in_order(models), target_sample(rows)
-    predictions = predict_all(models, sample) if predictions is None else predictions
+    if predictions is None:
+        predictions = np.column_stack([predict_target(model, sample) for model in models])
     means = predictions.mean(axis=0)
     fixed = _fixed_anchor(models, settings)
     centres = means if fixed is None else np.full(len(models), fixed)
@@ -291,7 +292,13 @@ def split_target(rows: Table, fit_labels: int) -> tuple[Table, Table, Table]:
     labelled = rows.labelled()
     to_fit = labelled.sample(fit_labels)
     to_score = labelled.without(to_fit) if fit_labels else labelled
-    return target_sample(rows).unlabelled(), to_fit, to_score.sample(limits.SCORE_ROWS)
+    return target_sample(rows).unlabelled(), to_fit, to_score.sample(limits.TARGET_SAMPLE_ROWS)
+
+
+def predict_target(model: SourceModel, sample: Table) -> Array:
+    """f_l for M. A large source's fold models nearly agree, so one of them per row does for their mean."""
+    large = model.rows > limits.SOURCE_SAMPLE_ROWS
+    return model.folds.predict_held_out(sample) if large else model.folds.predict(sample)
 
 
 def predict_all(models: Sequence[SourceModel], rows: Table) -> Array:
