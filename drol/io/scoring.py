@@ -169,6 +169,8 @@ class Scorer:
                 continue
             if champion:
                 yield champion, rows
+            elif dated.any() and not dated[rows].any():  # a totals row
+                self._counts["{} rows with no time and no model have no prediction."] += len(rows)
             else:
                 self._no_model(site, len(rows))
 

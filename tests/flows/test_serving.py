@@ -40,6 +40,13 @@ def test_each_row_gets_its_own_periods_model_or_else_the_champion(project):
     assert out.model_version.fillna(0).tolist() == [4, 5, 6, 0, 1]
 
 
+def test_a_totals_row_is_kept_blank_and_counted(project):
+    file = project.write(samples.target(rows=2), "new.csv")
+    file.write_text(file.read_text() + "1,2,3,Total,,4\n")
+    assert "1 rows with no time" in project.run("predict", file, "-o", project.folder / "out.csv").err
+    assert pd.read_csv(project.folder / "out.csv").prediction.isna().tolist() == [False, False, True]
+
+
 def test_predict_refuses_and_keeps_the_old_output(project):
     (project.folder / "out.csv").write_text("kept")
     for rows, message in [
