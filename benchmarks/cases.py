@@ -12,7 +12,7 @@ import pandas as pd
 from drol import DRoLRegressor, DrolWarning
 from drol.datasets import beijing
 from drol.maths.reward import reward_terms
-from drol.periods import Calendar
+from drol.project.periods import Calendar
 
 warnings.simplefilter("ignore", DrolWarning)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from drol.drift import check_inputs
-from drol.schema import Schema
+from drol.checks.drift import check_inputs
+from drol.rows.schema import Schema
 
 FAULTS = {
     "3 SD shift": lambda values: values + 3 * values.std(),

@@ -12,11 +12,11 @@ from benchmarks.cases import score
 from benchmarks.commands import DROL, ENVIRONMENT, Shape, beijing_project, drol
 from benchmarks.drift_cases import FAULTS, alerts_on, series
 from benchmarks.results import main
-from drol.config import load_config
-from drol.io.dataset import Dataset
-from drol.io.files import find_files
-from drol.io.monitoring import Monitor
-from drol.io.tracking import tracking_uri
+from drol.io.registry.tracking import tracking_uri
+from drol.io.tables.dataset import Dataset
+from drol.io.tables.files import find_files
+from drol.operations.monitoring import Monitor
+from drol.project.config import load_config
 
 SEEDS = range(20_000, 20_400)  # the thresholds were chosen on seeds below 1,000
 

@@ -12,10 +12,10 @@ from benchmarks.commands import DROL, Shape, beijing_project, drol, drol_up, mea
 from benchmarks.recipe import Recipe
 from benchmarks.results import main
 from drol import DRoLRegressor
-from drol.boosting import tree_parameters
-from drol.config import load_config
 from drol.io.store import Store
+from drol.method.boosting import tree_parameters
 from drol.parallel import cores
+from drol.project.config import load_config
 
 USUAL = Shape()
 SHAPES = {

@@ -10,15 +10,16 @@ from benchmarks import cases
 from benchmarks.cases import Case, score
 from benchmarks.recipe import Recipe
 from benchmarks.results import main, plot
-from drol import Ball, DRoLRegressor, stages
-from drol.baselines import Baselines
+from drol import Ball, DRoLRegressor
+from drol.checks.baselines import Baselines
 from drol.datasets.beijing import SOURCES
 from drol.datasets.simulation import TARGET_MEAN, simulate
 from drol.maths.density_ratio import normalise
 from drol.maths.gamma import corrected, correction_column
-from drol.periods import Calendar
-from drol.schema import Schema
-from drol.settings import Settings
+from drol.method import stages
+from drol.method.settings import Settings
+from drol.project.periods import Calendar
+from drol.rows.schema import Schema
 
 SEED = 1_000  # defaults were chosen on seeds below this
 

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from drol import limits
-from drol.config import parse_config
-from drol.design import widen
 from drol.errors import DataError, listing
-from drol.io.dataset import Dataset
-from drol.io.files import find_files
+from drol.io.tables.dataset import Dataset
+from drol.io.tables.files import find_files
+from drol.method.design import widen
 from drol.names import key
-from drol.schema import locate
-from drol.values import looks_numeric
+from drol.project.config import parse_config
+from drol.rows.schema import locate
+from drol.rows.values import looks_numeric
 
 _PLACEHOLDERS = (-99999, -9999, -9999.9, -999, -999.9, -99, -99.9, 999, 999.9, 9999, 9999.9, 99999)
 _MARGIN = 2.0  # ranges on each side: the contract is there to stop nonsense, not a record summer

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import great_expectations as gx
 from great_expectations import expectations as gxe
 
-from drol.config import Config
 from drol.names import key
-from drol.schema import Schema
+from drol.project.config import Config
+from drol.rows.schema import Schema
 
 _LARGEST = sys.float_info.max  # so that infinities fail every range
 

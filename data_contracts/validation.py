@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from data_contracts.suites import column_id, row_suite, site_suite
-from drol.config import Config
 from drol.errors import ContractError, DataError
-from drol.io.site_rows import SiteRows
-from drol.schema import Schema, refuse_identifiers
+from drol.io.tables.site_rows import SiteRows
+from drol.project.config import Config
+from drol.rows.schema import Schema, refuse_identifiers
 
 logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)  # it sets INFO at import
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from drol.errors import DrolError, DrolWarning
     from drol.estimator import DRoLRegressor
-    from drol.settings import Ball
+    from drol.method.settings import Ball
 
 __version__ = "0.1.0"
 __all__ = ["Ball", "DRoLRegressor", "DrolError", "DrolWarning"]
 
-_HOMES = {"Ball": "settings", "DRoLRegressor": "estimator", "DrolError": "errors", "DrolWarning": "errors"}
+_HOMES = {"Ball": "method.settings", "DRoLRegressor": "estimator", "DrolError": "errors", "DrolWarning": "errors"}
 
 
 def __getattr__(name: str) -> Any:

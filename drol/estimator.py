@@ -11,16 +11,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from drol import limits, stages
+from drol import limits
 from drol.errors import DataError, DrolWarning
 from drol.maths import Array
+from drol.method import stages
+from drol.method.settings import Ball, Settings
 from drol.names import key, shown
 from drol.parallel import cores, serial_blas, thread_pool, threads_each
-from drol.schema import Schema, find_categorical, refuse_identifiers
-from drol.settings import Ball, Settings
-from drol.table import Table
-from drol.times import read_times
-from drol.values import read_numbers
+from drol.rows.schema import Schema, find_categorical, refuse_identifiers
+from drol.rows.table import Table
+from drol.rows.times import read_times
+from drol.rows.values import read_numbers
 
 
 class DRoLRegressor(RegressorMixin, BaseEstimator):

@@ -4,10 +4,10 @@ from typing import Any
 
 import yaml
 
-from drol.config import Config, Schedule
 from drol.errors import ConfigError
 from drol.names import slug
-from drol.periods import Calendar
+from drol.project.config import Config, Schedule
+from drol.project.periods import Calendar
 from flows import LOGGERS
 
 RUN_ENVIRONMENT = {"PREFECT_LOGGING_EXTRA_LOGGERS": ",".join(LOGGERS), "PYTHONSAFEPATH": "1"}

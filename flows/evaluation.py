@@ -4,8 +4,8 @@ import logging
 
 from prefect import flow
 
+from drol.checks.evaluation import Evaluation
 from drol.errors import DataError
-from drol.evaluation import Evaluation
 from drol.io.store import Store
 from flows.fitting import workers
 from flows.operation import operation

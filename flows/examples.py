@@ -10,7 +10,7 @@ import yaml
 from drol.datasets import beijing, hospitals, stations
 from drol.errors import ConfigError
 from drol.io.paths import replacing, write_text
-from drol.periods import Calendar
+from drol.project.periods import Calendar
 
 _DEMO_SEASONS = 5
 

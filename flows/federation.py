@@ -4,9 +4,9 @@ from pathlib import Path
 
 from prefect import flow
 
-from drol.drift import Finding
-from drol.io.exchange import Exchange
+from drol.checks.drift import Finding
 from drol.io.store import Store
+from drol.operations.exchange import Exchange
 from flows.operation import operation, tell
 from flows.training import Outcome, promote
 from tasks.federation import combine_parcels, send_corrections, send_model, send_summary

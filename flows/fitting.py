@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from drol.config import Config
 from drol.errors import ConfigError, ServiceError
-from drol.io.ledger import SourceRows, TargetModel, TargetRows
 from drol.io.store import Store
 from drol.parallel import cores, threads_each
-from drol.schema import Schema
+from drol.project.config import Config
+from drol.project.ledger import SourceRows, TargetModel, TargetRows
+from drol.rows.schema import Schema
 from tasks import stages
 
 T = TypeVar("T")

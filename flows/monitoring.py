@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from prefect import flow, runtime
 
-from drol.drift import Finding
+from drol.checks.drift import Finding
 from flows.operation import operation
 from tasks.alerts import DeliveryError, notify
 from tasks.monitoring import check_drift

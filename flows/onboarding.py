@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from prefect import flow
 
-from drol.config import Config
 from drol.errors import DataError
-from drol.io.dataset import Dataset
-from drol.io.ledger import Build, TargetRows
 from drol.io.store import Store
+from drol.io.tables.dataset import Dataset
 from drol.names import key
+from drol.project.config import Config
+from drol.project.ledger import Build, TargetRows
 from flows.fitting import weigh_targets, workers
 from flows.operation import operation
 from flows.training import Outcome, forward_targets, promote

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from drol.config import Config, load_config
-from drol.drift import Finding
+from drol.checks.drift import Finding
 from drol.errors import DrolError, ServiceError
 from drol.io.locks import writing
 from drol.io.store import Store
 from drol.parallel import serial_blas
+from drol.project.config import Config, load_config
 from tasks.alerts import DeliveryError, notify
 
 log = logging.getLogger(__name__)

@@ -48,8 +48,8 @@ def _prefect(socket_number: str, *, embedded: bool) -> None:
 def _mlflow(config_path: str, host: str, port: str) -> None:
     from mlflow.cli import server
 
-    from drol.config import load_config
-    from drol.io.tracking import tracking_uri
+    from drol.io.registry.tracking import tracking_uri
+    from drol.project.config import load_config
 
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     os.environ.setdefault("MLFLOW_ENABLE_AI_GATEWAY", "false")
@@ -64,7 +64,7 @@ def _runner(config_path: str) -> None:
     from prefect.flows import load_flow_from_entrypoint
     from prefect.types.entrypoint import EntrypointType
 
-    from drol.config import load_config
+    from drol.project.config import load_config
     from flows.deployments import describe
 
     deployments = [

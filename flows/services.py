@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from drol.config import Config
 from drol.errors import ConfigError, ServiceError
 from drol.io.locks import is_held, writing
+from drol.project.config import Config
 
 LOOPBACK = "127.0.0.1"
 UP_LOCK, UP_ADDRESS = "up.lock", "up.address"

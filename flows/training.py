@@ -7,12 +7,12 @@ from datetime import datetime
 
 from prefect import flow, runtime
 
-from drol.config import Config
-from drol.drift import Finding
+from drol.checks.drift import Finding
 from drol.errors import DataError, listing
-from drol.io.dataset import Dataset
-from drol.io.ledger import Build, Decision, Ingested, SourceRows, TargetModel, TargetRows, build_label
 from drol.io.store import Store
+from drol.io.tables.dataset import Dataset
+from drol.project.config import Config
+from drol.project.ledger import Build, Decision, Ingested, SourceRows, TargetModel, TargetRows, build_label
 from flows.fitting import fit_sources, weigh_targets, workers
 from flows.operation import operation, tell
 from tasks.ingest import LEFT_OUT, ingest, merge, stand_in_targets

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from drol.config import Config
 from drol.errors import ConfigError
 from drol.io.locks import file_lock, is_held, writing
+from drol.project.config import Config
 from flows.deployments import RUN_ENVIRONMENT, describe
 from flows.services import LOOPBACK, UP_ADDRESS, UP_LOCK, Service, answers, listen, prefect_server
 
@@ -37,7 +37,7 @@ def up(
             if not os.environ.get("PREFECT_API_URL"):
                 wait = stack.enter_context(prefect_server(config, embedded=False, host=host, port=prefect_port))
             names = [deployment["name"] for deployment in describe(config)]
-            from drol.io.tracking import prepare_local_store
+            from drol.io.registry.tracking import prepare_local_store
 
             prepare_local_store(config)
             mlflow_address, mlflow = os.environ.get("MLFLOW_TRACKING_URI", ""), None
@@ -75,8 +75,8 @@ def _catch_up(config: Config, retrain: str) -> None:
     """Start a run now if a period ended while nothing was running."""
     from prefect.deployments import run_deployment
 
-    from drol.io.dataset import Dataset
     from drol.io.store import Store
+    from drol.io.tables.dataset import Dataset
 
     closed = [build.period for build in Store.of(config).builds(config) if not build.forward and not build.open_after]
     if not closed:

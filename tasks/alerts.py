@@ -9,12 +9,12 @@ from datetime import UTC, datetime, timedelta
 
 from prefect.events import emit_event
 
-from drol.config import Config
-from drol.drift import Finding
+from drol.checks.drift import Finding
 from drol.errors import ConfigError, ServiceError
-from drol.io.ledger import Alert, AlertLog
 from drol.io.store import Store
 from drol.names import slug
+from drol.project.config import Config
+from drol.project.ledger import Alert, AlertLog
 from tasks.channels import channels
 
 log = logging.getLogger(__name__)

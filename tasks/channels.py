@@ -14,9 +14,9 @@ from prefect.blocks.notifications import AppriseNotificationBlock, CustomWebhook
 from prefect.types import SecretDict
 from pydantic import SecretStr
 
-from drol.config import Alerts
 from drol.errors import ConfigError
-from drol.io.ledger import Alert
+from drol.project.config import Alerts
+from drol.project.ledger import Alert
 
 # These libraries log the addresses they call.
 for _library in ("apprise", "httpx", "httpcore"):

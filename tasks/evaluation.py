@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from drol.config import Config
+from drol.checks.evaluation import Comparison, Evaluation
 from drol.errors import DataError
-from drol.evaluation import Comparison, Evaluation
-from drol.io.ledger import Build, Ingested
+from drol.io.registry.tracking import tracker
 from drol.io.store import Store
-from drol.io.tracking import tracker
-from drol.stages import target_sample
+from drol.method.stages import target_sample
+from drol.project.config import Config
+from drol.project.ledger import Build, Ingested
 from tasks import task
 
 

@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from drol import limits, stages
+from drol import limits
 from drol.errors import ConfigError, DataError, RecordError, listing
-from drol.io.dataset import Dataset
-from drol.io.exchange import Exchange
-from drol.io.ledger import Build, TargetModel, Validation
 from drol.io.store import Store, model_name
+from drol.io.tables.dataset import Dataset
+from drol.method import stages
+from drol.method.records import TargetSummary
+from drol.operations.exchange import Exchange
 from drol.parallel import cores
-from drol.records import TargetSummary
-from drol.table import Table
+from drol.project.ledger import Build, TargetModel, Validation
+from drol.rows.table import Table
 from tasks import task
 from tasks.ingest import validate
 

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from data_contracts.validation import check, refusal
-from drol import limits, stages
-from drol.config import Config
-from drol.io.dataset import Dataset
-from drol.io.ledger import Ingested, SourceRows, TargetRows, Validation
-from drol.io.site_rows import SiteRows
+from drol import limits
 from drol.io.store import SCRATCH, Store
+from drol.io.tables.dataset import Dataset
+from drol.io.tables.site_rows import SiteRows
+from drol.method import stages
 from drol.names import key
 from drol.parallel import thread_pool
-from drol.schema import Schema
-from drol.table import Table, stack
+from drol.project.config import Config
+from drol.project.ledger import Ingested, SourceRows, TargetRows, Validation
+from drol.rows.schema import Schema
+from drol.rows.table import Table, stack
 from tasks import task
 
 log = logging.getLogger(__name__)

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from drol.config import Config
-from drol.drift import Finding
-from drol.io.dataset import Dataset
-from drol.io.files import find_files
-from drol.io.monitoring import Monitor
+from drol.checks.drift import Finding
+from drol.io.tables.dataset import Dataset
+from drol.io.tables.files import find_files
+from drol.operations.monitoring import Monitor
+from drol.project.config import Config
 from tasks import task
 
 

@@ -1,12 +1,12 @@
 """Takes a new site's file into the store, so that later runs include it."""
 
-from drol.config import Config
 from drol.errors import DataError, listing
-from drol.io.dataset import Dataset
-from drol.io.files import as_parquet, find_files
-from drol.io.ledger import Build
 from drol.io.store import Store
+from drol.io.tables.dataset import Dataset
+from drol.io.tables.files import as_parquet, find_files
 from drol.names import key
+from drol.project.config import Config
+from drol.project.ledger import Build
 from tasks import task
 from tasks.ingest import validate
 

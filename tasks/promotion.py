@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from drol.config import Config
-from drol.io.champions import Champions
-from drol.io.ledger import Build, Decision
+from drol.operations.champions import Champions
+from drol.project.config import Config
+from drol.project.ledger import Build, Decision
 from tasks import task
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from drol.config import Config
-from drol.io.ledger import Build
+from drol.io.registry.tracking import tracker
 from drol.io.store import Store
-from drol.io.tracking import tracker
+from drol.project.config import Config
+from drol.project.ledger import Build
 from tasks import task
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from drol import evaluation, stages
-from drol.config import Config
+from drol.checks import evaluation
 from drol.fingerprint import METHOD_VERSION, fingerprint
-from drol.io.ledger import SourceRows, TargetModel, TargetRows
 from drol.io.store import SCRATCH, Store, model_name
-from drol.schema import Schema
+from drol.method import stages
+from drol.project.config import Config
+from drol.project.ledger import SourceRows, TargetModel, TargetRows
+from drol.rows.schema import Schema
 from tasks import task
 
 

@@ -37,7 +37,7 @@ def prefect():
 
 @pytest.fixture(scope="session")
 def empty_mlflow(tmp_path_factory):
-    from drol.io.tracking import prepare_local_store
+    from drol.io.registry.tracking import prepare_local_store
 
     project = Project(tmp_path_factory.mktemp("mlflow"))
     project.config.workspace_path.mkdir()

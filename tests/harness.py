@@ -16,8 +16,8 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from drol.config import load_config
 from drol.io.store import Store
+from drol.project.config import load_config
 from flows.cli import main
 from tests import samples
 
@@ -74,7 +74,7 @@ class Project:
     def registry(self):
         from mlflow import MlflowClient
 
-        from drol.io.tracking import tracking_uri
+        from drol.io.registry.tracking import tracking_uri
 
         return MlflowClient(tracking_uri(self.config), tracking_uri(self.config))
 
@@ -109,7 +109,7 @@ class Project:
     def mlflow_model(self, name):
         import mlflow
 
-        from drol.io.tracking import tracking_uri
+        from drol.io.registry.tracking import tracking_uri
 
         mlflow.set_tracking_uri(tracking_uri(self.config))
         mlflow.set_registry_uri(tracking_uri(self.config))

@@ -28,22 +28,21 @@ _CHECKSUM_LINE = 66  # a space, 64 hex digits and a line end
 _INLINE_VALUES = 64
 _DTYPES = ("float64", "int64", "bool")
 _HOMES = {
-    "drol.boosting": ["Boosted"],
-    "drol.design": ["Design"],
-    "drol.evaluation": ["Evaluation", "Score"],
-    "drol.io.exchange": ["Parcel"],
-    "drol.io.ledger": [
-        *("Alert", "AlertLog", "Build", "Decision", "Served", "Serving"),
+    "drol.method.boosting": ["Boosted"],
+    "drol.method.design": ["Design"],
+    "drol.checks.evaluation": ["Evaluation", "Score"],
+    "drol.project.ledger": [
+        *("Alert", "AlertLog", "Build", "Decision", "Parcel", "Served", "Serving"),
         *("SourceRows", "TargetModel", "TargetRows", "Validation"),
     ],
-    "drol.learners": ["Estimators", "FoldModels"],
+    "drol.method.learners": ["Estimators", "FoldModels"],
     "drol.maths.folds": ["FoldPlan"],
     "drol.maths.labels": ["LabelSummary"],
     "drol.maths.trend": ["Trend"],
-    "drol.overlap": ["Overlap"],
-    "drol.records": ["Correction", "Mixture", "SourceModel", "TargetSummary"],
-    "drol.schema": ["ColumnAnchor", "Schema"],
-    "drol.table": ["Table"],
+    "drol.method.overlap": ["Overlap"],
+    "drol.method.records": ["Correction", "Mixture", "SourceModel", "TargetSummary"],
+    "drol.rows.schema": ["ColumnAnchor", "Schema"],
+    "drol.rows.table": ["Table"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
 # Plain data holders inside scikit-learn's tree models, which skops does not trust unasked.

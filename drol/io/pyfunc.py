@@ -8,8 +8,8 @@ import pandas as pd
 from drol.errors import DataError
 from drol.io import codec
 from drol.maths import Array
+from drol.method.records import RobustModel
 from drol.parallel import cores
-from drol.records import RobustModel
 
 MIXTURE_FILE = "mixture.drol"
 

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from pyarrow import fs
 
-from drol.config import Config
 from drol.errors import RecordError, ServiceError
 from drol.io import codec
-from drol.io.files import DataFile, find_files
-from drol.io.ledger import Build, Serving
 from drol.io.paths import replacing, resolve
+from drol.io.tables.files import DataFile, find_files
 from drol.names import slug
+from drol.project.config import Config
+from drol.project.ledger import Build, Serving
 
 if TYPE_CHECKING:
-    from drol.records import RobustModel
+    from drol.method.records import RobustModel
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ class Store:
         return self.get_or("serving", Serving())
 
     def robust_model(self, name: str) -> "RobustModel":
-        from drol.records import RobustModel
+        from drol.method.records import RobustModel
 
         mixture = self.get(name)
         return RobustModel(mixture, tuple(self.get(model_name(model)) for model in mixture.weighted_models))

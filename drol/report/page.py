@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from drol.config import Config
+from drol.checks.evaluation import Evaluation, comparable, score_rows, summary_table, verdict
 from drol.errors import DataError
-from drol.evaluation import Evaluation, comparable, score_rows, summary_table, verdict
-from drol.io.ledger import AlertLog, Build
 from drol.io.store import Store
-from drol.notes import ASSUMPTION
-from drol.records import Mixture
+from drol.method.notes import ASSUMPTION
+from drol.method.records import Mixture
+from drol.project.config import Config
+from drol.project.ledger import AlertLog, Build
 
 _PERIODS = 16
 _SOURCES_PER_TARGET = 8

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from drol.config import Config
+from drol.project.config import Config
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
-from drol.config import Config, load_config
+from drol.project.config import Config, load_config
 from flows.commands import absolute, flow_runner, quick_imports
 from flows.display import Result
 
@@ -16,7 +16,7 @@ ALERT = 3
 def validate(options: Namespace) -> Result:
     config = load_config(options.config)
     with quick_imports():
-        from drol.io.dataset import Dataset
+        from drol.io.tables.dataset import Dataset
 
         data = Dataset(config)
         data.require_sites()
@@ -49,7 +49,7 @@ def validate(options: Namespace) -> Result:
 def evaluate(options: Namespace) -> Result:
     with flow_runner(load_config(options.config)) as run:
         evaluations = run("evaluation.evaluate", options.period)
-    from drol.evaluation import score_rows, summary_table, verdict
+    from drol.checks.evaluation import score_rows, summary_table, verdict
 
     if options.json:
         log.info(verdict(evaluations))
@@ -76,7 +76,7 @@ def report(options: Namespace) -> Result:
 def write_report(config: Config, output: str | None) -> Path:
     from drol.io.locks import writing
     from drol.io.paths import write_text
-    from drol.io.tracking import tracker
+    from drol.io.registry.tracking import tracker
     from drol.names import slug
     from drol.report.page import render
 

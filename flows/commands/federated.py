@@ -4,8 +4,8 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from drol.config import load_config
 from drol.errors import listing
+from drol.project.config import load_config
 from flows.commands import absolute, flow_runner
 from flows.commands.training import describe
 from flows.display import Result
@@ -30,7 +30,7 @@ def combine(options: Namespace) -> Result:
 
 
 def status(options: Namespace) -> Result:
-    from drol.io.exchange import Exchange
+    from drol.operations.exchange import Exchange
 
     rows = list(Exchange(load_config(options.config), _folder(options), options.period).turns())
     turns = dict.fromkeys(f"{row['site']} ({row['step']})" for row in rows if row["state"] == "to do")
@@ -42,7 +42,7 @@ def status(options: Namespace) -> Result:
 
 
 def show(options: Namespace) -> Result:
-    from drol.io.exchange import open_parcel
+    from drol.operations.exchange import open_parcel
 
     open_parcel(Path(options.file))
     header, _, body = Path(options.file).read_text(encoding="utf-8").partition("\n")

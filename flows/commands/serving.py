@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from drol.config import load_config
 from drol.errors import DataError, suggest
 from drol.names import key
+from drol.project.config import load_config
 from flows.commands import absolute, quick_imports
 from flows.display import Result
 
@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 def predict(options: Namespace) -> Result:
     config, output = load_config(options.config), Path(options.output)
     with quick_imports():
-        from drol.io.files import find_files
-        from drol.io.scoring import Scorer
+        from drol.io.tables.files import find_files
+        from drol.operations.predicting import Scorer
 
     scorer = Scorer(config)
     notes = scorer.write(
@@ -89,8 +89,8 @@ def up(options: Namespace) -> None:
 
 
 def _move_champion(options: Namespace, move: Callable[[Any], Any]) -> Result:
-    from drol.io.champions import Champions
     from drol.io.locks import writing
+    from drol.operations.champions import Champions
 
     config = load_config(options.config)
     with writing(config.workspace_path):

@@ -6,8 +6,8 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from drol.config import load_config
 from drol.errors import ConfigError
+from drol.project.config import load_config
 from flows.commands import flow_runner
 from flows.display import Result
 
@@ -23,7 +23,7 @@ def demo(options: Namespace) -> Result:
         outcome = run("training.backfill")
         evaluations = run("evaluation.evaluate")
         run("monitoring.monitor")
-    from drol.evaluation import verdict
+    from drol.checks.evaluation import verdict
     from flows.commands.checking import write_report
     from flows.commands.training import describe
 

@@ -5,8 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from drol.config import Config, load_config
 from drol.errors import DrolError, listing
+from drol.project.config import Config, load_config
 from flows.commands import absolute, flow_runner
 from flows.display import Result
 
@@ -33,8 +33,8 @@ def _train(options: Namespace, flow: str, *arguments: Any) -> Result:
     config = load_config(options.config)
 
     def prepare() -> None:
-        from drol.io.dataset import Dataset
-        from drol.io.tracking import prepare_local_store
+        from drol.io.registry.tracking import prepare_local_store
+        from drol.io.tables.dataset import Dataset
 
         prepare_local_store(config)
         with suppress(DrolError):  # the flow meets the same fault, and alerts on it
@@ -47,7 +47,7 @@ def _train(options: Namespace, flow: str, *arguments: Any) -> Result:
 def describe(config: Config, outcome: "Outcome") -> Result:
     """All models as data; as a table, the last period's and the forward ones."""
     from drol.io.store import Store
-    from drol.notes import ASSUMPTION
+    from drol.method.notes import ASSUMPTION
 
     store, models, rows = Store.of(config), [], []
     decisions = {(decision.candidate.site, decision.candidate.label): decision for decision in outcome.decisions}

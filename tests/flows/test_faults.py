@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from drol.io import tracking
+from drol.io.registry import tracking
 from drol.io.store import Store
 from tests import samples
 from tests.harness import Project, background, free_port, shell, until

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pytest
 
-from drol.drift import Finding
+from drol.checks.drift import Finding
 from tasks import alerts
 from tests import samples
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import requests
 
-from drol.io.tracking import tracking_uri
+from drol.io.registry.tracking import tracking_uri
 from flows.services import answers
 from tests import samples
 from tests.harness import CONFIG, background, free_port, shell, until

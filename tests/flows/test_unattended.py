@@ -12,7 +12,7 @@ import requests
 from mlflow import MlflowClient
 from requests.adapters import HTTPAdapter, Retry
 
-from drol.periods import Calendar
+from drol.project.periods import Calendar
 from flows.services import answers
 from tests import samples
 from tests.browser import browser_page

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from drol.io.dataset import Dataset
+from drol.io.tables.dataset import Dataset
 from tests import samples
 from tests.harness import CONFIG, Project
 

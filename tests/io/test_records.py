@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from drol.errors import ConfigError, RecordError
 from drol.io import codec
-from drol.overlap import Overlap
+from drol.method.overlap import Overlap
 from tests.samples import fit, target
 
 leaves = (

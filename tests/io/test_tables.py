@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from drol.errors import DataError
-from drol.io.dataset import Dataset
+from drol.io.tables.dataset import Dataset
 from tests import samples
 from tests.harness import CONFIG, Project
 

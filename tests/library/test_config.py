@@ -3,9 +3,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drol.config import Config, load_config, parse_config
 from drol.errors import ConfigError
-from drol.settings import Ball, Settings
+from drol.method.settings import Ball, Settings
+from drol.project.config import Config, load_config, parse_config
 from flows.deployments import describe, prefect_yaml
 from tests.harness import CONFIG, ROOT
 

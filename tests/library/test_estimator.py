@@ -12,7 +12,8 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from drol import Ball, DrolError, DRoLRegressor, DrolWarning, stages
+from drol import Ball, DrolError, DRoLRegressor, DrolWarning
+from drol.method import stages
 from tests.harness import shell
 from tests.samples import FEATURES, SLOPES, fit, site_rows, sources, target
 

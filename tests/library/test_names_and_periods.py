@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from drol.errors import ConfigError
 from drol.names import key, slug
-from drol.periods import Calendar
+from drol.project.periods import Calendar
 
 calendars = st.builds(
     Calendar, st.sampled_from(["season", "quarter", "month", "year"]), st.sampled_from(["north", "south"])

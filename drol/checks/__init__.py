@@ -1,0 +1,1 @@
+"""Judgements on fitted models: scores, baselines, drift and the promotion gate."""

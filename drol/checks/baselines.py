@@ -1,0 +1,73 @@
+"""What DRoL is compared with. Each baseline gets DRoL's own learner, and predicts on the model's scale."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from drol import limits
+from drol.maths import Array
+from drol.method.learners import FoldModels, cross_fit
+from drol.method.ratios import estimate_ratio
+from drol.method.records import SourceModel
+from drol.method.settings import Settings
+from drol.method.stages import predict_all, target_sample
+from drol.rows.schema import Schema
+from drol.rows.table import Table, stack
+
+METHODS = ("drol", "pooled", "equal_weights", "importance_weighted", "group_dro")
+_GROUP_DRO_ROUNDS = 6
+_GROUP_DRO_STEP = 2.0
+
+Predictor = Callable[[Table], Array]
+
+
+class Baselines:
+    """Fits what all targets share once."""
+
+    def __init__(
+        self, sources: Sequence[Table], models: Sequence[SourceModel], schema: Schema, settings: Settings
+    ) -> None:
+        self._sources, self._models, self._schema = sources, models, schema
+        self._settings = replace(settings, prior=None)
+        self._rows = stack(sources)
+        self._pooled = self._fit()
+        self._group_dro = self._fit_group_dro()
+
+    def for_target(self, target: Table) -> dict[str, Predictor]:
+        weighted = self._fit_importance_weighted(target_sample(target))
+        return {
+            "pooled": _mean_of([self._pooled]),
+            "equal_weights": lambda rows: rows.offset + predict_all(self._models, rows).mean(axis=1),
+            "importance_weighted": _mean_of([weighted]),
+            "group_dro": _mean_of(self._group_dro),
+        }
+
+    def _fit(self, weight: Array | None = None) -> FoldModels:
+        return cross_fit(
+            self._rows, self._schema, self._settings, weight=None if weight is None else weight / weight.mean()
+        )
+
+    def _fit_importance_weighted(self, target: Table) -> FoldModels:
+        """The pooled rows, weighted by target density over pooled density."""
+        design, settings = self._pooled.design, self._settings
+        if settings.density_ratio == "none":
+            settings = replace(settings, density_ratio=Settings.density_ratio)
+        moments = design.standardised(target).mean(axis=0)
+        ratio = estimate_ratio(self._pooled, self._rows, design.standardised(self._rows), target, moments, settings)
+        return self._pooled if ratio is None else self._fit(ratio.values)
+
+    def _fit_group_dro(self) -> list[FoldModels]:
+        """Multiplicative weights on each source's held-out squared error; the later fits are averaged."""
+        sizes = np.array([len(source) for source in self._sources])
+        samples = [source.sample(limits.TARGET_SAMPLE_ROWS) for source in self._sources]
+        shares, fits = np.ones(len(sizes)), [self._pooled]
+        for _ in range(_GROUP_DRO_ROUNDS):
+            losses = np.array([np.mean((fits[-1].predict_held_out(s) - fits[-1].response(s)) ** 2) for s in samples])
+            shares *= np.exp(_GROUP_DRO_STEP * (losses / (losses.max() or 1) - 1))
+            fits.append(self._fit(np.repeat(shares / sizes, sizes)))
+        return fits[-(_GROUP_DRO_ROUNDS // 2) :]
+
+
+def _mean_of(fits: Sequence[FoldModels]) -> Predictor:
+    return lambda rows: rows.offset + np.mean([fit.predict(rows) for fit in fits], axis=0)

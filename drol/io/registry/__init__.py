@@ -1,0 +1,1 @@
+"""The mirror of a project's history in MLflow."""

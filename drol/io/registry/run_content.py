@@ -1,0 +1,123 @@
+"""The metrics, parameters and documents that each MLflow run holds."""
+
+import json
+import math
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from drol.checks.evaluation import Evaluation, score_rows, summary_table, verdict
+from drol.method.notes import ASSUMPTION
+from drol.method.records import Mixture
+from drol.method.settings import Settings
+from drol.names import slug
+from drol.project.config import Config
+from drol.project.ledger import Build, TargetModel
+
+_REWARDS = ("estimated_worst_case_reward", "realised_reward")
+_MOST_CHARTED = 5  # MLflow draws one run's lines in one colour, with only so many kinds of dash
+
+
+@dataclass(frozen=True)
+class Content:
+    metrics: dict[str, float]
+    params: dict[str, str]
+    documents: dict[str, Any]
+
+
+def tags(mixture: Mixture) -> dict[str, str]:
+    return {"drol.target": mixture.target, "drol.overlap": mixture.verdict, "mlflow.note.content": ASSUMPTION}
+
+
+def timeline_point(target: TargetModel, mixture: Mixture) -> dict[str, float]:
+    weights = {
+        f"weight/{slug(site)}": float(weight) for site, weight in zip(mixture.models, mixture.weights, strict=True)
+    }
+    rewards = [mixture.worst_case_reward, *([target.score.reward] if target.score else [])]
+    return {**weights, **dict(zip(_REWARDS, rewards, strict=False))}
+
+
+def of_target(config: Config, build: Build, target: TargetModel, mixture: Mixture) -> Content:
+    metrics = timeline_point(target, mixture)
+    metrics |= {"level": mixture.level, "radius": mixture.radius, "rows": mixture.rows}
+    for site, overlap in zip(mixture.models, mixture.overlaps, strict=True):
+        if not math.isnan(overlap.effective_rows):
+            metrics[f"effective_sample_size/{slug(site)}"] = overlap.effective_rows
+    if target.score:
+        metrics["realised_rmse"] = target.score.rmse
+    settings = (config.for_forward_models() if build.forward else config).settings
+    params = {field.name: str(getattr(settings, field.name)) for field in fields(Settings)}
+    params |= {"outcome_transform": build.schema.transform, "features": ", ".join(build.schema.features)}
+    params |= {"trained_on": ", ".join(build.trained_on), "fingerprint": mixture.fingerprint}
+    sources = list(mixture.models)
+    data = {source.site: source.fingerprint for source in build.sources}
+    documents = {
+        "gamma.json": {
+            "sources": sources,
+            "corrected": mixture.gamma.tolist(),
+            "plugin": mixture.gamma_plugin.tolist(),
+        },
+        "diagnostics.json": {
+            "sources": json.loads(mixture.diagnostics().to_json(orient="index")),
+            "notes": mixture.notes,
+            "assumption": ASSUMPTION,
+        },
+        "fingerprints.json": {
+            "source_rows": data,
+            "source_models": mixture.models,
+            "target_rows": target.rows and target.rows.covariates,
+        },
+        "validation.json": {"passed": True, **asdict(build.validation)},
+    }
+    return Content(metrics, params, documents)
+
+
+def of_build(build: Build) -> Content:
+    rewards = [target.score.reward for target in build.targets if target.score]
+    metrics: dict[str, float] = {"sources": len(build.models), "targets": len(build.targets)}
+    if rewards:
+        metrics |= {"worst_realised_reward": min(rewards), "mean_realised_reward": sum(rewards) / len(rewards)}
+    return Content(metrics, {}, {"validation.json": {"passed": True, **asdict(build.validation)}})
+
+
+def of_evaluation(evaluation: Evaluation) -> Content:
+    table = summary_table([evaluation])
+    metrics = {f"{column}/{method}": value for (method, column), value in table.stack().items()}
+    document = {
+        "verdict": verdict([evaluation]),
+        "scores": list(score_rows([evaluation])),
+        "by_radius": evaluation.by_radius,
+    }
+    return Content(metrics, {"left_out_sources": str(evaluation.left_out_sources)}, {"evaluation.json": document})
+
+
+def position(config: Config, period: str) -> tuple[int, int]:
+    """A period's (timestamp in milliseconds, step) on a timeline. Charts plot the timestamp, its first day."""
+    step = config.calendar.parse(period)
+    return (
+        0
+        if config.period == "all"
+        else max(0, int(config.calendar.start(step).replace(tzinfo=UTC, hour=12).timestamp() * 1000))
+    ), step
+
+
+def chart_links(experiment: str, run: str, metrics: dict[str, float]) -> str:
+    """Markdown that opens MLflow's own chart of a timeline run, given its latest values."""
+    weights = sorted((name for name in metrics if name.startswith("weight/")), key=lambda name: -metrics[name])
+    weights = weights[:_MOST_CHARTED]
+    rewards = [name for name in _REWARDS if name in metrics]
+
+    def link(title: str, names: list[str]) -> str:
+        query = {"runs": [run], "metric": names[0], "experiments": [experiment], "plot_metric_keys": names}
+        encoded = urlencode(
+            {name: json.dumps(value, separators=(",", ":")) for name, value in query.items()}, quote_via=quote
+        )
+        return f"[{title}](#/metric?{encoded}&x_axis=wall&y_axis_scale=linear&line_smoothness=1&show_point=true)"
+
+    charts = [
+        link("Weights and rewards by period", weights + rewards),
+        link("weights only", weights),
+        link("rewards only", rewards),
+    ]
+    return f"{' · '.join(charts)}\n\n{ASSUMPTION}"

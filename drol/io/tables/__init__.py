@@ -1,0 +1,1 @@
+"""Users' data files, read as rows of sites and periods."""

@@ -1,0 +1,176 @@
+"""Gives one file's rows their meaning under a config: site, local time, clean features and outcome."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drol import limits
+from drol.errors import DataError
+from drol.io.tables.files import DataFile
+from drol.maths import Array
+from drol.names import key, shown
+from drol.project.config import Config
+from drol.rows.schema import Schema, find_categorical, locate
+from drol.rows.times import find_date_order, read_times, times_from_parts
+from drol.rows.values import find_decimal_mark
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of a file."""
+
+    group: int
+    first_row: int
+    raw: pa.Table
+    sites: list[str]  # as spelled
+    site_codes: Array  # positions in `sites`; -1 where blank
+    time: Array  # local, NaT where blank
+
+    @property
+    def placed(self) -> Array:
+        """Whether each row has both a site and a time."""
+        return (self.site_codes >= 0) & ~np.isnat(self.time)
+
+    def frame(self, rows: Array | None = None) -> pd.DataFrame:
+        """The chosen positions, indexed by their row number in the file."""
+        whole = rows is None or len(rows) == len(self.raw)
+        frame = (self.raw if whole else self.raw.take(rows)).to_pandas(split_blocks=True)
+        frame.index = self.first_row + (frame.index if whole else pd.Index(rows))
+        return frame
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Where a file has rows."""
+
+    rows: Counter[tuple[int, str]]  # by period and site
+    groups: dict[int, set[int]]  # row groups by period
+    days: Array
+    last_time: dict[int, np.datetime64]  # by period
+    unplaced: int
+
+
+class Reader:
+    def __init__(self, file: DataFile, config: Config, *, needs_time: bool = True) -> None:
+        self.file, self.config = file, config
+        columns = config.columns
+        with file.blamed():
+            headers = file.schema.names
+            present = set(map(key, headers))
+            self.has_outcome = key(columns.outcome) in present
+            self.time = columns.time if needs_time or present >= set(map(key, columns.time)) else ()
+            wanted = [columns.site, *self.time, *columns.features]
+            wanted += [columns.outcome] * self.has_outcome
+            wanted += [columns.group] if columns.group and key(columns.group) in present else []
+            self.headers = {name: headers[position] for name, position in locate(headers, wanted).items()}
+        self.missing_values = {name: config.rule(name).missing_values for name in config.measured}
+
+    @cached_property
+    def text_columns(self) -> dict[str, pd.Series]:
+        """The start of each measured column that is not stored as numbers."""
+        names = [name for name in self.config.measured if name in self.headers]
+        names = [name for name in names if not _is_number(self.file.schema.field(self.headers[name]).type)]
+        for _, _, head in self.file.batches([self.headers[name] for name in names]) if names else ():
+            return {name: head[self.headers[name]].to_pandas() for name in names}
+        return {}
+
+    @cached_property
+    def categorical(self) -> tuple[str, ...]:
+        with self.file.blamed():
+            texts = {name: text for name, text in self.text_columns.items() if name != self.config.columns.outcome}
+            return find_categorical({name: text[~text.isin(self.missing_values[name])] for name, text in texts.items()})
+
+    def pieces(self, groups: Iterable[int] | None = None, *, columns: list[str] | None = None) -> Iterator[Piece]:
+        """Pieces with the config's columns, or with the raw `columns` given."""
+        site, times = self.headers[self.config.columns.site], [self.headers[name] for name in self.time]
+        wanted = list(self.headers.values()) if columns is None else [*columns, site, *times]
+        for group, first_row, raw in self.file.batches(wanted, groups):
+            codes, spellings = pd.factorize(raw[site].to_pandas())
+            sites = [shown(spelling) for spelling in spellings]
+            blank = [position for position, name in enumerate(sites) if not name]
+            index = pd.RangeIndex(first_row, first_row + len(raw))
+            parts = [raw[name].to_pandas().rename(name).set_axis(index) for name in times]
+            if len(parts) > 1:
+                time = times_from_parts(parts).to_numpy()
+            elif parts:
+                time = read_times(parts[0], self.config.timezone, self._date_order).to_numpy()
+            else:
+                time = np.full(len(raw), "NaT", "datetime64[s]")
+            yield Piece(group, first_row, raw, sites, np.where(np.isin(codes, blank), -1, codes), time)
+
+    def clean(self, frame: pd.DataFrame, schema: Schema, *, with_outcome: bool = False) -> pd.DataFrame:
+        outcome = self.config.columns.outcome
+        schema = replace(schema, decimal=self.config.formats.decimal or self._decimal)
+        clean = schema.clean(frame, outcome if with_outcome and self.has_outcome else None)
+        return clean.assign(**{outcome: np.nan}) if with_outcome and not self.has_outcome else clean
+
+    def raw_rows(self, sites: Iterable[str]) -> pa.Table:
+        """The rows of `sites` as they were saved, with every column."""
+        wanted, parts = set(map(key, sites)), []
+        for piece in self.pieces(columns=self.file.schema.names):
+            codes = [code for code, site in enumerate(piece.sites) if key(site) in wanted]
+            parts.append(piece.raw.filter(np.isin(piece.site_codes, codes)))
+        return pa.concat_tables(parts)
+
+    def numbers(self, frame: pd.DataFrame, name: str) -> Array:
+        return self.clean(frame, Schema((name,), missing_values=self.missing_values))[name].to_numpy()
+
+    @cached_property
+    def extent(self) -> Extent:
+        rows: Counter[tuple[int, str]] = Counter()
+        groups: dict[int, set[int]] = {}
+        last_time: dict[int, np.datetime64] = {}
+        days, unplaced = [np.empty(0, "datetime64[D]")], 0
+        with self.file.blamed():
+            for piece in self.pieces(columns=[]):
+                refuse_too_many_sites(len(piece.sites), self.config)
+                placed = piece.placed
+                unplaced += int((~placed).sum())
+                time = piece.time[placed]
+                places = pd.DataFrame(
+                    {"period": self.config.calendar.of(time), "site": piece.site_codes[placed], "time": time}
+                )
+                found = places.groupby(["period", "site"])["time"].agg(["size", "max"])
+                for (period, site), count, latest in found.itertuples():
+                    rows[int(period), piece.sites[site]] += count
+                    groups.setdefault(int(period), set()).add(piece.group)
+                    last_time[int(period)] = max(last_time.get(period, latest), latest)
+                days.append(pd.unique(time.astype("datetime64[D]").astype(np.int64)).astype("datetime64[D]"))
+            if not rows:
+                raise DataError("no row has both a site and a time. Deliver the file again, or remove it.")
+        return Extent(rows, groups, np.unique(np.concatenate(days)), last_time, unplaced)
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        """Settled once per file, by all its numbers together."""
+        declared = set(map(key, (*self.categorical, *self.config.columns.categorical)))
+        numbers = {name: text for name, text in self.text_columns.items() if key(name) not in declared}
+        return find_decimal_mark(numbers, self.missing_values)
+
+    @cached_property
+    def _date_order(self) -> str | None:
+        """Settled once from the whole column, because one piece alone may be ambiguous."""
+        header = self.headers[self.time[0]]
+        kind = self.file.schema.field(header).type
+        if self.config.formats.date_order or _is_number(kind) or pa.types.is_temporal(kind):
+            return self.config.formats.date_order
+        distinct = [pc.unique(raw[header]).to_pandas() for _, _, raw in self.file.batches([header])]
+        return find_date_order(pd.concat(distinct, ignore_index=True).drop_duplicates())
+
+
+def refuse_too_many_sites(count: int, config: Config) -> None:
+    if count > limits.MAX_SITES:
+        raise DataError(
+            f"the site column {config.columns.site!r} has {count:,} different values; the limit is "
+            f"{limits.MAX_SITES:,}. Is it a time or an ID? Name the column that says where a row was measured."
+        )
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind))

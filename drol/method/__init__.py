@@ -1,0 +1,1 @@
+"""The method: four stages, their records and their settings. Start at `stages`."""

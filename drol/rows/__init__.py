@@ -1,0 +1,1 @@
+"""A user's frame as the arrays that the method works on."""
