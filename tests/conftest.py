@@ -10,7 +10,7 @@ from hypothesis import settings
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING"))]:
     del os.environ[_name]
 
-from flows.services import flush_history, prefect_server  # noqa: E402
+from flows.servers.services import flush_history, prefect_server  # noqa: E402
 from tests import samples  # noqa: E402
 from tests.harness import Project, free_port, web_server  # noqa: E402
 

@@ -12,7 +12,7 @@ from distributed import Client
 from mlflow import MlflowClient
 from pyarrow import fs
 
-from flows.services import answers
+from flows.servers.services import answers
 from tests import samples
 from tests.browser import program
 from tests.harness import ROOT, Project, background, free_port, shell, until

@@ -7,7 +7,7 @@ import pytest
 import requests
 
 from drol.io.registry.tracking import tracking_uri
-from flows.services import answers
+from flows.servers.services import answers
 from tests import samples
 from tests.harness import CONFIG, background, free_port, shell, until
 from tests.samples import FEATURES, network

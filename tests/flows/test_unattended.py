@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from requests.adapters import HTTPAdapter, Retry
 
 from drol.project.periods import Calendar
-from flows.services import answers
+from flows.servers.services import answers
 from tests import samples
 from tests.browser import browser_page
 from tests.harness import ROOT, Project, background, free_port, shell, until

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from drol.errors import listing
 from drol.project.config import load_config
-from flows.commands import absolute, flow_runner
-from flows.commands.training import describe
-from flows.display import Result
+from flows.cli.display import Result
+from flows.cli.running import absolute, flow_runner
+from flows.cli.training import describe
 
 
 def _step(options: Namespace) -> Result:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from drol.errors import ConfigError
 from drol.method.settings import Ball, Settings
 from drol.project.config import Config, load_config, parse_config
-from flows.deployments import describe, prefect_yaml
+from flows.servers.deployments import describe, prefect_yaml
 from tests.harness import CONFIG, ROOT
 
 PATH = ROOT / "drol.yaml"

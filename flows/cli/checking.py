@@ -5,8 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from drol.project.config import Config, load_config
-from flows.commands import absolute, flow_runner, quick_imports
-from flows.display import Result
+from flows.cli.display import Result
+from flows.cli.running import absolute, flow_runner, quick_imports
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""The commands. Each takes the parsed options and returns a `Result`."""
+"""What the commands share: a Prefect server for as long as they need one, and quick imports."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from drol.project.config import Config
 @contextmanager
 def flow_runner(config: Config, prepare: Callable[[], object] = lambda: None) -> Iterator[Callable[..., Any]]:
     """Yields a function that runs a flow by name. Libraries load, and `prepare` runs, while the server starts."""
-    from flows.services import prefect_api
+    from flows.servers.services import prefect_api
 
     with prefect_api(config) as wait:
 

@@ -9,8 +9,8 @@ from typing import Any
 from drol.errors import DataError, suggest
 from drol.names import key
 from drol.project.config import load_config
-from flows.commands import absolute, quick_imports
-from flows.display import Result
+from flows.cli.display import Result
+from flows.cli.running import absolute, quick_imports
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def promote(options: Namespace) -> Result:
 
 
 def up(options: Namespace) -> None:
-    from flows.up import up as serve
+    from flows.servers.up import up as serve
 
     def announce(addresses: dict[str, str]) -> None:
         lines = [

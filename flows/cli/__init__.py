@@ -104,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
-    from flows import display
+    from flows.cli import display
 
     display.log_to_stderr()
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
@@ -120,7 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     module, name = options.handler
     try:
         with redirect_stdout(sys.stderr):  # stdout is for the result alone
-            result = getattr(import_module(f"flows.commands.{module}"), name)(options)
+            result = getattr(import_module(f"flows.cli.{module}"), name)(options)
         if result is None:
             return 0
         show(result)

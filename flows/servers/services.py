@@ -23,7 +23,7 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Service:
-    """A `flows.server` process in a group of its own."""
+    """A `flows.servers.process` process in a group of its own."""
 
     def __init__(
         self, config: Config, role: str, *arguments: str, env: Mapping[str, str] | None = None, fds: Sequence[int] = ()
@@ -32,7 +32,7 @@ class Service:
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "flows.server", role, *arguments],
+                [sys.executable, "-P", "-m", "flows.servers.process", role, *arguments],
                 cwd=self.log.parent,  # away from any tasks.py or flows.py of the user's
                 env={**os.environ, "PYTHONSAFEPATH": "1", **(env or {})},
                 stdin=subprocess.PIPE,

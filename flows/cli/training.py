@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from drol.errors import DrolError, listing
 from drol.project.config import Config, load_config
-from flows.commands import absolute, flow_runner
-from flows.display import Result
+from flows.cli.display import Result
+from flows.cli.running import absolute, flow_runner
 
 if TYPE_CHECKING:
     from flows.training import Outcome

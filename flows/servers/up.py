@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 from drol.errors import ConfigError
 from drol.io.locks import file_lock, is_held, writing
 from drol.project.config import Config
-from flows.deployments import RUN_ENVIRONMENT, describe
-from flows.services import LOOPBACK, UP_ADDRESS, UP_LOCK, Service, answers, listen, prefect_server
+from flows.servers.deployments import RUN_ENVIRONMENT, describe
+from flows.servers.services import LOOPBACK, UP_ADDRESS, UP_LOCK, Service, answers, listen, prefect_server
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """One background service. It ends, with all it started, when its parent closes standard input or dies.
 
-python -m flows.server prefect|embedded SOCKET | mlflow CONFIG HOST PORT | runner CONFIG
+python -m flows.servers.process prefect|embedded SOCKET | mlflow CONFIG HOST PORT | runner CONFIG
 """
 
 import os
@@ -65,7 +65,7 @@ def _runner(config_path: str) -> None:
     from prefect.types.entrypoint import EntrypointType
 
     from drol.project.config import load_config
-    from flows.deployments import describe
+    from flows.servers.deployments import describe
 
     deployments = [
         load_flow_from_entrypoint(described["entrypoint"]).to_deployment(

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from drol.errors import ConfigError
 from drol.project.config import load_config
-from flows.commands import flow_runner
-from flows.display import Result
+from flows.cli.display import Result
+from flows.cli.running import flow_runner
 
 log = logging.getLogger(__name__)
 
 
 def demo(options: Namespace) -> Result:
-    from flows.examples import write_demo
+    from flows.cli.examples import write_demo
 
     log.info("Simulating four labelled stations and three targets.")
     config = load_config(write_demo(Path(options.folder)))
@@ -24,8 +24,8 @@ def demo(options: Namespace) -> Result:
         evaluations = run("evaluation.evaluate")
         run("monitoring.monitor")
     from drol.checks.evaluation import verdict
-    from flows.commands.checking import write_report
-    from flows.commands.training import describe
+    from flows.cli.checking import write_report
+    from flows.cli.training import describe
 
     result, where = describe(config, outcome), shlex.quote(str(Path(options.folder) / "drol.yaml"))
     result.data["report"] = str(write_report(config, None))
@@ -40,7 +40,7 @@ def demo(options: Namespace) -> Result:
 
 def example(options: Namespace) -> Result:
     from drol.datasets.beijing import CREDIT
-    from flows.examples import write_beijing, write_hospitals
+    from flows.cli.examples import write_beijing, write_hospitals
 
     if options.name == "hospitals":
         paths = write_hospitals(Path(options.folder))
@@ -83,7 +83,7 @@ def init(options: Namespace) -> Result:
 
 
 def deployments(options: Namespace) -> Result:
-    from flows.deployments import describe, prefect_yaml
+    from flows.servers.deployments import describe, prefect_yaml
 
     config = load_config(options.config)
     return Result(describe(config), lines=[prefect_yaml(config, options.pool).rstrip()])
