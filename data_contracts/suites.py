@@ -57,5 +57,5 @@ def _row_expectations(config: Config, schema: Schema) -> Iterator[gxe.Expectatio
             min_value=-_LARGEST if least is None else least,
             max_value=_LARGEST if rule.max is None else rule.max,
             description=f"values that are {' or '.join([*faults, 'infinite'])}"
-            + " (log1p needs 0 or more)" * needs_log,
+            + (" (log1p needs 0 or more)" if needs_log else ""),
         )

@@ -88,7 +88,8 @@ def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]
 
 def refusal(breaches: Sequence[Breach]) -> ContractError:
     lines = [f"  {breach}" for breach in breaches[:_MOST_SHOWN]]
-    lines += [f"  … and {len(breaches) - _MOST_SHOWN} more."] * (len(breaches) > _MOST_SHOWN)
+    if len(breaches) > _MOST_SHOWN:
+        lines.append(f"  … and {len(breaches) - _MOST_SHOWN} more.")
     remedy = "Correct the data, declare a placeholder under the column's `missing_values`, or widen the contract."
     return ContractError("\n".join(["The data break their contract:", *lines, remedy]))
 

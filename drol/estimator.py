@@ -16,6 +16,7 @@ from drol.errors import DataError, DrolWarning
 from drol.maths import Array
 from drol.method import stages
 from drol.method.settings import Ball, Settings
+from drol.method.weighing import gather_evidence
 from drol.names import key, shown
 from drol.parallel import cores, serial_blas, thread_pool, threads_each
 from drol.rows.schema import Schema, find_categorical, refuse_identifiers
@@ -131,7 +132,8 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
     def diagnostics_(self) -> pd.DataFrame:
         check_is_fitted(self, "weights_")
         if self._diagnostics is None:  # the stability ranges are worked out on first use
-            self._diagnostics = stages.combine(*self._combined_from).mixture.diagnostics().set_axis(self.weights_.index)
+            mixture = self._evidence.combine(self._schema, self._weighed_with, ranges=True).mixture
+            self._diagnostics = mixture.diagnostics().set_axis(self.weights_.index)
         return self._diagnostics
 
     def _settings(self) -> Settings:
@@ -150,25 +152,17 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             for fit in as_completed(fits):  # cores that have no fit left start predicting
                 for name, sample in samples.items():
                     columns[name, fit.result().site] = pool.submit(fit.result().folds.predict_held_out, sample)
-        self._models = models = stages.in_order([fit.result() for fit in fits])
+        models = stages.in_order([fit.result() for fit in fits])
         self._held_out = [
             stages.hold_out(name, sample, models, np.column_stack([columns[name, m.site].result() for m in models]))
             for name, sample in samples.items()
         ]
 
     def _weigh(self, target: Table, settings: Settings) -> Self:
-        sample = stages.target_sample(target.canonical())
         labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)
         with thread_pool(self.n_jobs) as pool:
-            predictions = np.column_stack(
-                list(pool.map(lambda model: stages.predict_target(model, sample), self._models))
-            )
-            summary = stages.summarise_target("target", sample, self._models, settings, labels, predictions)
-            corrections = list(
-                pool.map(lambda held: stages.correct_source(held, summary, sample, settings), self._held_out)
-            )
-            self._combined_from = (self._models, summary, corrections, self._schema, settings)
-            self._model = stages.combine(*self._combined_from, ranges=False)
+            self._evidence = gather_evidence(self._held_out, target.canonical(), settings, labels, pool)
+            self._model, self._weighed_with = self._evidence.combine(self._schema, settings), settings
         mixture = self._model.mixture
         index = pd.Index([self._labels[name] for name in mixture.models], name="source")
         self._diagnostics = None

@@ -30,7 +30,7 @@ def send_summary(exchange: Exchange, site: str) -> list[Path]:
     if config.is_source(site):
         raise ConfigError(f"{site!r} is a source. Sources fit and correct; targets summarise.")
     site, rows, validation = _own_rows(exchange, site)
-    covariates, labels, _ = stages.split_target(rows, config.model.max_fit_labels * config.settings.fits_labels)
+    covariates, labels, _ = stages.split_target(rows, config.labels_to_fit)
     fewest = max(limits.MIN_TARGET_ROWS, config.settings.min_leaf_rows)
     if len(covariates) < fewest or 0 < len(labels) < fewest:
         raise DataError(f"A summary must cover at least {fewest} rows, and as many labels if it uses any.")

@@ -122,9 +122,7 @@ def _store_source(store: Store, site: str, rows: Table) -> SourceRows:
 
 
 def _store_target(config: Config, store: Store, site: str, rows: Table) -> TargetRows:
-    covariates, fit_labels, score_labels = stages.split_target(
-        rows, config.model.max_fit_labels * config.settings.fits_labels
-    )
+    covariates, fit_labels, score_labels = stages.split_target(rows, config.labels_to_fit)
     fit, score = (_keep(store, labels) if len(labels) else None for labels in (fit_labels, score_labels))
     return TargetRows(site, _keep(store, covariates), fit, score)
 

@@ -163,7 +163,8 @@ def _shift(now: _Series, before: _Series, label: str, alpha: float, like: bool) 
         yield f"lies far outside its usual {low:.4g} to {high:.4g} in {far:.0%} of {label}"
     window, known = tamed - now.curve, np.clip(before.values, low, high) - before.curve
     # The floor is for a feature that is the calendar itself, which the curve explains almost fully.
-    spread = max(known.std(), (high - low) / 12 * bool(before.curve.any())) if like else max(known.std(), window.std())
+    floor = (high - low) / 12 if before.curve.any() else 0.0
+    spread = max(known.std(), floor if like else window.std())
     shift = (window.mean() - known.mean()) / spread
     # Medians must move too: one storm shifts the mean of rain by many of a dry season's deviations.
     if min(abs(shift), 1.5 * abs(np.median(window) - np.median(known)) / spread) < (_SHIFT if like else _SHIFT_UNLIKE):

@@ -14,6 +14,7 @@ from drol.maths.reward import reward_terms
 from drol.method import stages
 from drol.method.records import Mixture, RobustModel, SourceModel
 from drol.method.settings import Ball, Settings
+from drol.method.weighing import gather_evidence, hold_out_all
 from drol.rows.schema import Schema
 from drol.rows.table import Table
 
@@ -64,25 +65,22 @@ class Comparison:
     ) -> None:
         self._models, self._schema, self._settings = models, schema, settings
         self._baselines = Baselines(sources, models, schema, settings)
-        self._held_out = [stages.hold_out(m.site, rows, models) for m, rows in zip(models, sources, strict=True)]
+        self._held_out = hold_out_all(models, sources)
 
     def run(
         self, covariates: Table, labels: Table, model: RobustModel | None
     ) -> tuple[dict[str, Score], dict[str, float]]:
         """Scores by method, and rewards by radius. DRoL is `model`, or is fitted here without any label."""
         models, settings = self._models, self._settings
-        summary = stages.summarise_target("target", covariates, models, settings)
-        corrections = [stages.correct_source(source, summary, covariates, settings) for source in self._held_out]
-
-        def combined(settings: Settings) -> RobustModel:
-            return stages.combine(models, summary, corrections, self._schema, settings, ranges=False)
-
-        model = model or combined(settings)
+        evidence = gather_evidence(self._held_out, covariates, settings)
+        model = model or evidence.combine(self._schema, settings)
         predictors = {"drol": model.predict_table, **self._baselines.for_target(covariates)}
         scores = {method: score(model.mixture, labels, predict(labels)) for method, predict in predictors.items()}
         columns, by_radius = stages.predict_all(stages.in_order(models), labels), {}
         for radius in RADII:
-            mixture = combined(replace(settings, loss="reward", prior=Ball("uniform", radius))).mixture
+            mixture = evidence.combine(
+                self._schema, replace(settings, loss="reward", prior=Ball("uniform", radius))
+            ).mixture
             prediction = labels.offset + mixture.intercept + columns @ mixture.weights
             by_radius[_SIMPLEX if radius == WHOLE_SIMPLEX else f"{radius:g}"] = score(
                 mixture, labels, prediction

@@ -17,6 +17,7 @@ from drol.io.tables.site_rows import SiteRows
 from drol.maths.folds import DAY, YEAR
 from drol.method import stages
 from drol.method.records import RobustModel, SourceModel
+from drol.method.weighing import gather_evidence, hold_out_all
 from drol.names import key
 from drol.project.config import Config
 from drol.project.ledger import Build
@@ -138,24 +139,18 @@ class Monitor:
         return RobustModel(mixture, (source,))
 
     def _reweighed(self, site: str, build: Build, recent: Table) -> RobustModel:
-        models, settings, covariates = self._sources(build), self.config.settings, recent.unlabelled()
+        settings = self.config.settings
         target = build.target(site)
         labels = self.store.get(target.rows.fit_labels) if target and target.rows and target.rows.fit_labels else None
-        summary = stages.summarise_target(site, covariates, models, settings, labels)
-        corrections = [
-            stages.correct_source(source, summary, covariates, settings) for source in self._held_out(build.label)
-        ]
-        return stages.combine(models, summary, corrections, build.schema, settings, ranges=False)
+        evidence = gather_evidence(self._held_out(build.label), recent.unlabelled(), settings, labels)
+        return evidence.combine(build.schema, settings)
 
     def _sources(self, build: Build) -> list[SourceModel]:
         return [self.store.get(name) for name in build.models]
 
     def _hold_out(self, label: str) -> list[stages.HeldOut]:
         build = next(build for build in self.builds if build.label == label)
-        return [
-            stages.hold_out(source.site, self.store.get(source.sample), self._sources(build))
-            for source in build.sources
-        ]
+        return hold_out_all(self._sources(build), [self.store.get(source.sample) for source in build.sources])
 
     def _reference(self, site: str, recent: Table) -> tuple[Table | None, bool]:
         """The site's rows from the same time of earlier years if there are any, else its latest earlier rows."""

@@ -165,6 +165,11 @@ class Config(Section):
         return (*self.columns.features, self.columns.outcome)
 
     @property
+    def labels_to_fit(self) -> int:
+        """How many of a target's labels may reach a fit, in each period."""
+        return self.model.max_fit_labels if self.settings.fits_labels else 0
+
+    @property
     def calendar(self) -> Calendar:
         return Calendar(self.period, self.hemisphere)
 
@@ -241,7 +246,9 @@ def parse_config(content: Any, path: Path) -> Config:
             ".".join(str(part) for part in problem["loc"] if "[" not in str(part)): problem["msg"]
             for problem in reversed(error.errors()[:8])
         }
-        lines = [f"{where}{': ' * bool(where)}{what.removeprefix('Value error, ')}" for where, what in problems.items()]
+        lines = [
+            ": ".join(filter(None, [where, what.removeprefix("Value error, ")])) for where, what in problems.items()
+        ]
         raise ConfigError(f"{path.name}: " + "\n".join(reversed(lines))) from None
 
 

@@ -46,7 +46,7 @@ class Calendar:
 
     def name(self, period: int) -> str:
         year, position = divmod(period, self.per_year)
-        season = _SEASONS[(position + 2 * (self.hemisphere == "south")) % 4]
+        season = _SEASONS[(position + 2 if self.hemisphere == "south" else position) % 4]
         return {
             "season": f"{year}-{season}",
             "quarter": f"{year}-Q{position + 1}",

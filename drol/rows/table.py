@@ -98,7 +98,7 @@ class Table:
         for start in range(0, len(self), _CACHED_ROWS):
             bits = np.ascontiguousarray(self.values[start : start + _CACHED_ROWS]).view(np.uint64)
             content[start : start + _CACHED_ROWS] = (bits ^ (bits >> 31)) @ odd
-        return pd.util.hash_array(content + self.group.astype(np.uint64) * self.grouped)
+        return pd.util.hash_array(content + self.group.astype(np.uint64) if self.grouped else content)
 
     def _content_order(self) -> Array:
         """By time, then a hash of the covariates; labels only order rows that are otherwise the same."""

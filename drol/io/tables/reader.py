@@ -66,7 +66,7 @@ class Reader:
             self.has_outcome = key(columns.outcome) in present
             self.time = columns.time if needs_time or present >= set(map(key, columns.time)) else ()
             wanted = [columns.site, *self.time, *columns.features]
-            wanted += [columns.outcome] * self.has_outcome
+            wanted += [columns.outcome] if self.has_outcome else []
             wanted += [columns.group] if columns.group and key(columns.group) in present else []
             self.headers = {name: headers[position] for name, position in locate(headers, wanted).items()}
         self.missing_values = {name: config.rule(name).missing_values for name in config.measured}
