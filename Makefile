@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint studies benchmarks
+.PHONY: demo test test-fast lint studies benchmarks
 
 demo: .venv/.runtime
 	$(BIN)/drol demo
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-fast: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m fast
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 # Deployments for your own Prefect server and a process worker that has drol installed:
 #   DROL_CONFIG=/path/to/drol.yaml prefect deploy --all
-# `drol deployments` writes this file for one config, with schedules that follow its period and time zone.
+# `drol deployments` writes this file for one config, with its schedules and time zone.
 name: drol
 pull:
 - prefect.deployments.steps.set_working_directory:
@@ -11,7 +11,7 @@ deployments:
   parameters:
     config: '{{ $DROL_CONFIG }}'
   schedules:
-  - cron: 0 3 1 3,6,9,12 *
+  - cron: 0 3 * * *
     timezone: UTC
   work_pool: &pool
     name: drol

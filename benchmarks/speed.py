@@ -12,7 +12,7 @@ from benchmarks.commands import DROL, Shape, beijing_project, drol, drol_up, mea
 from benchmarks.recipe import Recipe
 from benchmarks.results import main
 from drol import DRoLRegressor
-from drol.io.store import Store
+from drol.io.workspace import Workspace
 from drol.method.boosting import tree_parameters
 from drol.parallel import cores
 from drol.project.config import load_config
@@ -86,8 +86,8 @@ def latency():
                 USUAL.site(f"new{index}").to_parquet(folder / "new.parquet")
                 times.append(drol(folder, "onboard", "new.parquet").seconds)
         pairs["onboard under drol up, against importing its libraries"] = (np.median(times), imports)
-        store = Store.of(load_config(folder))
-        model = store.robust_model(store.build("2010-spring").target("t0").mixture)
+        workspace = Workspace(load_config(folder))
+        model = workspace.store.robust_model(workspace.serving("t0").by_label["2010-spring"].mixture)
         for index, text in enumerate(text for source in model.sources for text in source.folds.learner.trees):
             (folder / f"{index}.txt").write_text(text)
         USUAL.site("t0", rows=1_000_000).to_parquet(folder / "big.parquet")
@@ -104,8 +104,8 @@ def large():
     shape = Shape(1_000_000, 20, 10, 20, target_rows=100_000)
     with shape.project(period="all") as folder:
         run = drol(folder, "run")
-        store, bare = Store.of(load_config(folder)), 0.0
-        for model in map(store.get, store.build("all").models):
+        workspace, bare = Workspace(load_config(folder)), 0.0
+        for model in workspace.store.source_models(workspace.builds[0].models):
             rows = shape.site(model.site)
             X, y = rows[shape.columns].to_numpy(), rows.y.to_numpy()
             folds = model.folds.plan.folds(rows.time.to_numpy("datetime64[s]").astype(int), None)

@@ -37,15 +37,19 @@ def propose(
 ) -> str:
     """The text of a commented `drol.yaml` to be saved at `path`."""
     location = data if "://" in data else os.path.relpath(Path(data).resolve(), path.parent)
-    content = {"name": path.parent.name or "drol", "data": location, "sources": sources or ["?"], "formats": formats}
+    content: dict[str, Any] = {
+        "name": path.parent.name or "drol",
+        "data": location,
+        "sources": sources or ["?"],
+        "formats": formats,
+    }
+    content["period"] = "season" if columns["time"] else "all"
     left_out: dict[str, str] = {}
     guessing = not columns["features"]
     if guessing:
         columns = {**columns, "features": _candidate_features(data, path, columns, formats, left_out)}
     config = parse_config({**content, "columns": columns}, path)
-    dataset = Dataset(
-        config, find_files([config.locate(location)], config.formats.encoding, str(config.workspace_path))
-    )
+    dataset = Dataset.of(config)
     rows = _profile(dataset)
     if guessing:
         left_out |= {name: why for name in config.columns.features if (why := _why_useless(rows[name]))}
@@ -57,9 +61,13 @@ def propose(
     if not sources:
         sources = _choose_sources(labelled)
     config = parse_config({**content, "columns": {**columns, "features": features}, "sources": sources}, path)
-    Dataset(config, [reader.file for reader in dataset.readers]).require_sites()
+    dataset = Dataset.of(config)
+    dataset.require_rows_of(config.sources)
+    if all(map(config.is_source, dataset.present)):
+        raise DataError("Every site in the data is a source, so there is no target. Add a site, or list fewer sources.")
     per_season = np.median([count for (_, site), count in dataset.rows.items() if config.is_source(site)])
-    seasonal = per_season >= _ROWS_FOR_A_SEASON and any(map(dataset.is_finished, dataset.periods))
+    finished = [period for period in dataset.periods if dataset.extent.is_finished(period, config.local_time())]
+    seasonal = config.period == "season" and per_season >= _ROWS_FOR_A_SEASON and finished
     categorical = [name for name in features if name in dataset.schema.categorical]
     rules = {name: _rule(rows[name].dropna()) for name in (*features, outcome) if name not in categorical}
 
@@ -69,7 +77,7 @@ def propose(
         f"data: {_flow(location)}  # a file, folder, glob or s3:// address, relative to this file",
         "columns:",
         f"  site: {_flow(config.columns.site)}",
-        f"  time: {_flow(time[0] if len(time) == 1 else time)}",
+        *([f"  time: {_flow(time[0] if len(time) == 1 else time)}"] if time else []),
         f"  outcome: {_flow(outcome)}",
         "  # Keep only columns that target sites have at the time of prediction.",
         f"  features: {_flow(features)}",
@@ -126,7 +134,9 @@ def _profile(dataset: Dataset) -> pd.DataFrame:
     step, frames = math.ceil(dataset.rows.total() / _PROFILE_ROWS), []
     for period in dataset.periods:
         for rows in dataset.read([period], dataset.present, require_labels=False):
-            frame = rows.clean.reset_index(drop=True).assign(**{_SITE: rows.site, _TIME: rows.time})
+            frame = rows.clean.reset_index(drop=True).assign(
+                **{_SITE: rows.site, _TIME: 0 if rows.time is None else rows.time}
+            )
             numbers = frame.select_dtypes("number").dropna(axis=1, how="all")
             frames.append(frame.loc[frame.index[::step].union(pd.Index({*numbers.idxmin(), *numbers.idxmax()}))])
     return pd.concat(frames).set_index([_SITE, _TIME]).sort_index(kind="stable")

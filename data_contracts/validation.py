@@ -64,7 +64,7 @@ def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]
     checked = len(suite.expectations)
     for members in _batches(sites):
         frame = pd.concat([sites[member].clean[list(names.values())] for member in members], ignore_index=True)
-        owner = np.repeat(members, [len(sites[member].time) for member in members])
+        owner = np.repeat(members, [len(sites[member]) for member in members])
         for column, problem, rows in failures(frame.set_axis(list(names), axis=1), suite):
             counts.update((int(member), column, problem) for member in owner[rows])
     for role in ("source", "target"):
@@ -72,9 +72,7 @@ def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]
         suite = site_suite(config, role)
         if members and suite.expectations:
             checked += len(suite.expectations)
-            gaps = pd.DataFrame(
-                [sites[member].clean[list(names.values())].isna().mean() for member in members], members
-            )
+            gaps = pd.DataFrame([_gap_shares(sites[member], list(names.values())) for member in members], members)
             for column, problem, rows in failures(gaps.set_axis(list(names), axis=1), suite):
                 counts.update(
                     {(member, column, problem): int(sites[member].clean[column].isna().sum()) for member in rows}
@@ -94,12 +92,17 @@ def refusal(breaches: Sequence[Breach]) -> ContractError:
     return ContractError("\n".join(["The data break their contract:", *lines, remedy]))
 
 
+def _gap_shares(rows: SiteRows, columns: list[str]) -> pd.Series:
+    """Files that are older than a feature are not held to its limit."""
+    return rows.clean[columns].isna().mean().mask(lambda shares: shares.index.isin(rows.lacks), 0.0)
+
+
 def _batches(sites: Sequence[SiteRows]) -> Iterator[list[int]]:
     members: list[int] = []
     size = 0
     for index, rows in enumerate(sites):
         members.append(index)
-        size += len(rows.time)
+        size += len(rows)
         if size >= _ROWS_PER_BATCH or index == len(sites) - 1:
             yield members
             members, size = [], 0

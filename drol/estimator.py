@@ -171,7 +171,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         self.gamma_plugin_ = pd.DataFrame(mixture.gamma_plugin, index, index)
         self.worst_case_reward_ = mixture.worst_case_reward
         self.level_, self.radius_ = mixture.level, mixture.radius
-        self.overlap_, self.notes_ = mixture.verdict, [*self._source_notes, *mixture.notes]
+        self.overlap_, self.notes_ = mixture.verdict, [*self._source_notes, *(note.text for note in mixture.notes)]
         for note in self.notes_:
             warnings.warn(note, DrolWarning, stacklevel=3)
         return self

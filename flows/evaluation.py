@@ -6,12 +6,14 @@ from prefect import flow
 
 from drol.checks.evaluation import Evaluation
 from drol.errors import DataError
-from drol.io.store import Store
-from flows.fitting import workers
+from drol.io.workspace import Workspace
+from drol.project.ledger import Build, Ingested
+from drol.project.terms import quoted
+from flows.fitting import results, workers
 from flows.operation import operation
-from tasks.evaluation import evaluate_period, record_evaluation
-from tasks.ingest import ingest
-from tasks.publish import chart_timelines
+from tasks.evaluation import evaluate_period, record_evaluations
+from tasks.ingest import ingest, restore
+from tasks.stages import is_current
 
 log = logging.getLogger(__name__)
 
@@ -19,27 +21,64 @@ log = logging.getLogger(__name__)
 @flow(name="drol-evaluate")
 def evaluate(config: str, period: str | None = None) -> list[Evaluation]:
     """Score `period`, or every fitted one, on the labels that are in the data now."""
-    with operation(config, "evaluate") as settings:
-        store, calendar = Store.of(settings), settings.calendar
-        builds = [build for build in store.builds(settings) if not build.forward and build.sources]
-        builds = [build for build in builds if not period or calendar.parse(period) == calendar.parse(build.period)]
-        if not builds:
-            raise DataError(f"No models are stored{f' for {period}' if period else ''}. Run `drol run` first.")
-        evaluations = []
-        with workers(settings) as pool:
+    with operation(config, "evaluate") as workspace:
+        builds, evaluations = _builds_to_score(workspace, period), list[Evaluation]()
+        with workers(workspace.config) as pool:
             for start in range(0, len(builds), pool.count):  # as many periods in memory as there are workers
-                batch = builds[start : start + pool.count]
-                calls = [
-                    {"config": settings, "build": build, "now": ingest(settings, calendar.parse(build.period))}
-                    for build in batch
+                batch = [(build, _rows_now(workspace, build)) for build in builds[start : start + pool.count]]
+                jobs = [
+                    pool.submit(evaluate_period, workspace.config, build, _mixtures(workspace, build), rows)
+                    for build, rows in batch
                 ]
-                for build, evaluation in zip(batch, pool.map(evaluate_period, calls), strict=True):
-                    if evaluation:
-                        record_evaluation(settings, build, evaluation)
-                        evaluations.append(evaluation)
-                        log.info("[%d/%d] %s scored", len(evaluations), len(builds), build.period)
-                store.clear_scratch()
+                for evaluation in filter(None, results(jobs)):
+                    evaluations.append(evaluation)
+                    log.info("[%d/%d] %s scored", len(evaluations), len(builds), evaluation.period)
+                workspace.store.clear_scratch()
         if not evaluations:
             raise DataError("There is nothing to score on: no target has labels, and there is only one source.")
-        chart_timelines(settings, sorted({target.site for build in builds for target in build.targets}))
+        record_evaluations(workspace, evaluations)
         return evaluations
+
+
+def _builds_to_score(workspace: Workspace, period: str | None) -> list[Build]:
+    """The baselines are fitted under today's config, so only models of that config can be scored against them."""
+    workspace.require_models()
+    config, parse = workspace.config, workspace.config.calendar.parse
+    builds = [build for build in workspace.builds if not build.fit.forward and build.sources]
+    builds = [build for build in builds if not period or parse(period) == parse(build.fit.period)]
+    if not builds:
+        raise DataError(f"No models are stored{f' for {period}' if period else ''}. Run `drol run` first.")
+    current = [build for build in builds if is_current(config, build)]
+    for build in (build for build in builds if build not in current):
+        changed = quoted(build.fit.terms.changes(config.terms)) or "The config"
+        problem = f"{changed} changed since {build.fit.label} was fitted, so it cannot be scored. Run `drol backfill`."
+        if not current:
+            raise DataError(problem)
+        log.warning("%s", problem)
+    return current
+
+
+def _rows_now(workspace: Workspace, build: Build) -> Ingested:
+    config, data = workspace.config, workspace.data
+    sites = [*config.sources, *(target.site for target in build.targets if not workspace.serving(target.site).stopped)]
+    if data.extent.is_archived(build.fit):
+        return restore(config, build, sites, build.schema)
+    rows = ingest(config, data, config.calendar.parse(build.fit.period), sites, build.schema)
+    if rows.sources != build.sources:
+        raise DataError(f"The sources' data changed since {build.fit.label} was fitted. Run `drol backfill` first.")
+    return rows
+
+
+def _mixtures(workspace: Workspace, build: Build) -> dict[str, str]:
+    """For each active target, the model that serves the period's rows, if today's config is the one that made it."""
+    mixtures, label = {}, build.fit.label
+    for target in build.targets:
+        serving = workspace.serving(target.site)
+        if version := None if serving.stopped else serving.by_label.get(label):
+            changes = version.fit.terms.changes(workspace.config.terms)
+            mixtures[target.site] = target.mixture if changes else version.mixture
+            if mixtures[target.site] != version.mixture:
+                log.warning(
+                    "The refit of %s is scored, not its champion, which has another %s.", label, quoted(changes)
+                )
+    return mixtures

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from prefect.task_runners import ThreadPoolTaskRunner
+from prefect import Task
+from prefect.futures import PrefectFuture
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.utilities.callables import get_call_parameters
 
 from drol.errors import ConfigError, ServiceError
 from drol.io.store import Store
@@ -14,6 +17,7 @@ from drol.project.ledger import SourceRows, TargetModel, TargetRows
 from drol.rows.schema import Schema
 from tasks import stages
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 # A task costs the server about 40 ms, more than a small site's work, so sites share tasks.
@@ -24,18 +28,21 @@ _WORKER_SECONDS = 600
 class Workers:
     """Runs tasks side by side, on this machine's cores or on the config's Dask cluster."""
 
-    def __init__(self, runner: Any, count: int) -> None:
+    def __init__(self, runner: TaskRunner[Any], count: int) -> None:
         self._runner, self.count = runner, count
 
-    def map(self, task: Any, calls: Sequence[dict[str, Any]]) -> list[Any]:
-        futures = [self._runner.submit(task, parameters) for parameters in calls]
-        for future in futures:  # let every task end, so that none writes after the lock is released
-            future.wait()
-        return [future.result() for future in futures]
+    def submit(self, task: Task[P, T], *arguments: P.args, **options: P.kwargs) -> PrefectFuture[T]:
+        return self._runner.submit(task, get_call_parameters(task.fn, arguments, options))
 
     def batches(self, items: Sequence[T]) -> list[Sequence[T]]:
         count = min(len(items), max(self.count, len(items) // _SITES_PER_TASK))
         return [items[start::count] for start in range(count)]
+
+
+def results(futures: Sequence[PrefectFuture[T]]) -> list[T]:
+    for future in futures:  # let every task end, so that none writes after the lock is released
+        future.wait()
+    return [future.result() for future in futures]
 
 
 @contextmanager
@@ -65,10 +72,7 @@ def fit_sources(
     store, names = Store.of(config), tuple(stages.source_model_name(config, source) for source in sources)
     missing = [source for source, name in zip(sources, names, strict=True) if not store.is_sound(name)]
     threads = 1 if config.dask else threads_each(len(missing), config.model.n_jobs)
-    pool.map(
-        stages.fit_source,
-        [{"config": config, "schema": schema, "source": source, "threads": threads} for source in missing],
-    )
+    results([pool.submit(stages.fit_source, config, schema, source, threads) for source in missing])
     return names, len(missing)
 
 
@@ -91,24 +95,19 @@ def weigh_targets(
         else:
             pending.append(target)
     if pending:
-        shared = {"config": config, "models": models}
         batches = pool.batches(pending)
         pending = [target for batch in batches for target in batch]
-        summaries = [
-            name
-            for names in pool.map(stages.summarise_targets, [{**shared, "targets": batch} for batch in batches])
-            for name in names
-        ]
-        corrections = pool.map(
-            stages.correct_sources,
+        summarised = results([pool.submit(stages.summarise_targets, config, models, batch) for batch in batches])
+        summaries = [name for names in summarised for name in names]
+        corrections = results(
             [
-                {**shared, "sources": batch, "targets": pending, "summaries": summaries}
-                for batch in pool.batches(sources)
-            ],
+                pool.submit(stages.correct_sources, config, models, some, pending, summaries)
+                for some in pool.batches(sources)
+            ]
         )
         work = list(zip(pending, summaries, zip(*corrections, strict=True), strict=True))
-        for batch in pool.map(
-            stages.combine_targets, [{**shared, "schema": schema, "work": batch} for batch in pool.batches(work)]
-        ):
-            done |= {target.site: target for target in batch}
+        combined = results(
+            [pool.submit(stages.combine_targets, config, schema, models, some) for some in pool.batches(work)]
+        )
+        done |= {target.site: target for batch in combined for target in batch}
     return tuple(done[target.site] for target in targets)

@@ -16,9 +16,9 @@ log = logging.getLogger(__name__)
 @flow(name="drol-monitor")
 def monitor(config: str, file: str | None = None, scheduled: bool = False) -> list[Finding]:
     """Check `file`, or the data's last days. When `scheduled`, those are the days before the run was due."""
-    with operation(config, "monitor") as settings:
-        end = settings.local_time(runtime.flow_run.scheduled_start_time) if scheduled else None
-        findings = check_drift(settings, file, end)
+    with operation(config, "monitor") as workspace:
+        end = workspace.config.local_time(runtime.flow_run.scheduled_start_time) if scheduled else None
+        findings = check_drift(workspace, file, end)
         # With nobody watching, a feed that has stopped is itself worth a message.
         silent = {finding.site for finding in findings if finding.check == "recent_rows"}
         feeds = [
@@ -26,7 +26,7 @@ def monitor(config: str, file: str | None = None, scheduled: bool = False) -> li
         ]
         feeds += [Finding(site, "recent_rows", "ok", "") for site in {finding.site for finding in findings} - silent]
         try:
-            notify(settings, [*findings, *feeds])
+            notify(workspace.config, [*findings, *feeds])
         except DeliveryError:
             for finding in findings:
                 if finding.status == "alert":

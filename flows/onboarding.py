@@ -1,78 +1,84 @@
 """Adds target sites from the stored source models."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 from prefect import flow
 
-from drol.errors import DataError
-from drol.io.store import Store
+from drol import limits
+from drol.errors import DataError, listing
 from drol.io.tables.dataset import Dataset
+from drol.io.workspace import Workspace
 from drol.names import key
-from drol.project.config import Config
+from drol.project import lifecycle
 from drol.project.ledger import Build, TargetRows
+from drol.project.terms import quoted
+from flows.building import forward_targets
 from flows.fitting import weigh_targets, workers
-from flows.operation import operation
-from flows.training import Outcome, forward_targets, promote
-from tasks.ingest import ingest, merge
-from tasks.onboarding import admit
-from tasks.publish import chart_timelines, publish
-from tasks.stages import source_model_name
+from flows.operation import Outcome, champion_findings, operation, tell
+from tasks.ingest import ingest, merge, warn
+from tasks.onboarding import stage_new_sites
+from tasks.publish import publish
+from tasks.stages import is_current
+
+log = logging.getLogger(__name__)
 
 
 @flow(name="drol-onboard")
 def onboard(config: str, file: str, period: str | None = None) -> Outcome:
     """Models for the new sites in `file`: for `period` (default: each that they have rows in) and the coming one."""
-    with operation(config, "onboard") as settings:
-        calendar, builds = settings.calendar, [build for build in Store.of(settings).builds(settings) if build.sources]
-        name = period and calendar.name(calendar.parse(period))
-        closed = [build for build in builds if not build.forward and name in (None, build.period)]
-        if not closed:
-            raise DataError(f"No source models are stored{f' for {name}' if name else ''}. Run `drol run` first.")
-        forward = [build for build in builds if build.forward][-1:]
-        schema = Dataset(settings).schema
-        for build in (*closed, *forward):
-            fitted_with = settings.for_forward_models() if build.forward else settings
-            if build.schema != schema or build.models != tuple(
-                source_model_name(fitted_with, source) for source in build.sources
-            ):
-                raise DataError(f"The config changed since {build.label} was fitted. Run `drol backfill` first.")
-        sites = admit(settings, file, builds)
-        data, outcome = Dataset(settings), Outcome()
-        sites = [data.sites[key(site)] for site in sites]
-
-        def rows_in(name: str) -> list[str]:
-            return [site for site in sites if data.has_rows(site, [calendar.parse(name)])]
-
-        for build in closed:
-            if present := rows_in(build.period):
-                outcome.add(_extend(settings, build, ingest(settings, calendar.parse(build.period), present).targets))
-        if outcome.builds:
-            chart_timelines(settings, sites)
-        if settings.period == "all" and outcome.builds:
-            outcome.decisions = promote(settings, outcome.builds[0], sites)
-        for build in forward:
-            history = [
-                ingest(settings, calendar.parse(name), rows_in(name)) for name in build.trained_on if rows_in(name)
-            ]
-            found = merge(settings, history).targets if history else ()
-            targets, blocked = forward_targets(
-                settings, data, calendar.parse(build.period), sites, found, build.sources
-            )
-            outcome.add(_extend(settings.for_forward_models(), build, targets))
-            outcome.decisions = promote(settings, outcome.builds[-1], sites, blocked)
-        outcome.builds = [
-            replace(build, targets=tuple(t for t in build.targets if t.site in sites)) for build in outcome.builds
-        ]
-        return outcome
+    with operation(config, "onboard") as workspace:
+        builds = _builds_to_extend(workspace, period)
+        arrived, copies = stage_new_sites(workspace, file)
+        data = Dataset(workspace.config, [*workspace.data.files, *copies])
+        warn(data.stray_notes())
+        sites = [data.sites.get(key(site), site) for site in arrived]
+        found = [(build, _rows_of(workspace, data, build, sites)) for build in builds]
+        if missing := set(sites) - {target.site for _, rows in found for target in rows}:
+            raise DataError(f"{listing(sorted(missing))} in {file} needs {limits.MIN_TARGET_ROWS} rows for a model.")
+        extended = [_extend(workspace, build, rows) for build, rows in found if rows]
+        history = workspace.history
+        workspace.history = history.updated(lifecycle.admit(history.of(site), workspace.config) for site in sites)
+        registered = publish(workspace, extended, sites)
+        for copy in copies:  # last, so that a failure leaves no rows for later runs to trip over
+            workspace.store.keep_onboarded(copy)
+        tell(workspace.config, champion_findings(workspace))
+        new = [replace(build, targets=tuple(t for t in build.targets if t.site in sites)) for build in extended]
+        return Outcome(new, 0, registered)
 
 
-def _extend(config: Config, build: Build, rows: Sequence[TargetRows]) -> Outcome:
-    if not rows:
-        return Outcome()
+def _builds_to_extend(workspace: Workspace, period: str | None) -> list[Build]:
+    workspace.require_models()
+    config, builds = workspace.config, [build for build in workspace.builds if build.sources]
+    name = period and config.calendar.name(config.calendar.parse(period))
+    own = [build for build in builds if not build.fit.forward and name in (None, build.fit.period)]
+    if not own:
+        raise DataError(f"No source models are stored{f' for {name}' if name else ''}. Run `drol run` first.")
+    chosen = [*own, *[build for build in builds if build.fit.forward][-1:]]
+    for build in (build for build in chosen if not is_current(config, build)):
+        changed = quoted(build.fit.terms.changes(config.terms)) or "The config"
+        if build is chosen[-1]:
+            raise DataError(f"{changed} changed since {build.fit.label} was fitted. Run `drol backfill` first.")
+        log.warning("%s is skipped: %s changed since it was fitted.", build.fit.label, changed)
+    return [build for build in chosen if is_current(config, build)]
+
+
+def _rows_of(workspace: Workspace, data: Dataset, build: Build, sites: Sequence[str]) -> tuple[TargetRows, ...]:
+    """The new sites' rows in the periods that the build learned from."""
+    config, parts = workspace.config, []
+    for period in map(config.calendar.parse, build.fit.trained_on):
+        if present := [site for site in sites if data.has_rows(site, [period])]:
+            parts.append(ingest(config, data, period, present, build.schema))
+    if not build.fit.forward:
+        return parts[0].targets if parts else ()
+    found, period = merge(config, parts).targets if parts else (), config.calendar.parse(build.fit.period)
+    return forward_targets(workspace, data, period, sites, found, build.sources, build.schema)
+
+
+def _extend(workspace: Workspace, build: Build, rows: Sequence[TargetRows]) -> Build:
+    config = workspace.config.for_forward_models() if build.fit.forward else workspace.config
     with workers(config) as pool:
         added = weigh_targets(config, pool, build.schema, build.sources, build.models, rows, build.targets)
     targets = {key(target.site): target for target in (*build.targets, *added)}
-    extended = replace(build, targets=tuple(targets[site] for site in sorted(targets)))
-    build, registered = publish(config, extended, [target.site for target in added])
-    return Outcome([build], 0, registered)
+    return replace(build, targets=tuple(targets[site] for site in sorted(targets)))

@@ -4,54 +4,59 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 from drol.checks.drift import Finding
 from drol.errors import DrolError, ServiceError
 from drol.io.locks import writing
-from drol.io.store import Store
+from drol.io.workspace import Workspace
 from drol.parallel import serial_blas
+from drol.project import promotion
 from drol.project.config import Config, load_config
+from drol.project.ledger import Build
 from tasks.alerts import DeliveryError, notify
 
 log = logging.getLogger(__name__)
 
-_enclosing: ContextVar[Config | None] = ContextVar("enclosing", default=None)
+# How a subflow reaches its caller's workspace. As a parameter, Prefect would send it to the server.
+current_workspace: ContextVar[Workspace] = ContextVar("current_workspace")
+
+
+@dataclass
+class Outcome:
+    """What a flow built."""
+
+    builds: list[Build] = field(default_factory=list)
+    fitted: int = 0  # source models
+    registered: int = 0  # model versions
+
+    def add(self, other: "Outcome") -> None:
+        self.builds += other.builds
+        self.fitted += other.fitted
 
 
 @contextmanager
-def operation(config_path: str, name: str, *, private: bool = False) -> Iterator[Config]:
-    """A subflow shares the config, the lock and the failure alert of the flow that called it.
-
-    An error may quote a cell, so the alert of a `private` flow gives only its kind.
-    """
-    if enclosing := _enclosing.get():
-        yield enclosing
-        return
+def operation(config_path: str, name: str, *, private: bool = False) -> Iterator[Workspace]:
+    """An error may quote a cell, so the alert of a `private` flow gives only its kind."""
     config = load_config(config_path)
-    token = _enclosing.set(config)
-    try:
-        with writing(config.workspace_path), serial_blas():
-            try:
-                yield config
-            except DeliveryError:
-                raise
-            except Exception as error:
-                cause = (
-                    str(error)
-                    if isinstance(error, (DrolError, ServiceError)) and not private
-                    else f"{type(error).__name__}; see the run's log."
-                )
-                tell(
-                    config,
-                    [Finding("", f"{name}_failed", "alert", f"The {name} flow of {config.name} failed: {cause}")],
-                )
-                raise
-            else:
-                tell(config, [Finding("", f"{name}_failed", "ok", "")])
-            finally:
-                Store.of(config).clear_scratch()
-    finally:
-        _enclosing.reset(token)
+    workspace, check = Workspace(config), f"{name}_failed"
+    with writing(config.workspace_path), serial_blas():
+        token = current_workspace.set(workspace)
+        try:
+            workspace.upgrade()
+            yield workspace
+        except DeliveryError:
+            raise
+        except Exception as error:
+            quotable = isinstance(error, (DrolError, ServiceError)) and not private
+            cause = str(error) if quotable else f"{type(error).__name__}; see the run's log."
+            tell(config, [Finding("", check, "alert", f"The {name} flow of {config.name} failed: {cause}")])
+            raise
+        else:
+            tell(config, [Finding("", check, "ok", "")])
+        finally:
+            current_workspace.reset(token)
+            workspace.store.clear_scratch()
 
 
 def tell(config: Config, findings: Sequence[Finding]) -> None:
@@ -60,3 +65,8 @@ def tell(config: Config, findings: Sequence[Finding]) -> None:
         notify(config, findings)
     except (DrolError, ServiceError, OSError) as error:
         log.warning("%s", error)
+
+
+def champion_findings(workspace: Workspace) -> list[Finding]:
+    """Candidates that are held back, and champions whose overlap is in doubt."""
+    return [found for serving in workspace.servings() if not serving.stopped for found in promotion.findings(serving)]

@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from prefect import Task
 
 for _name, _value in {
     "DO_NOT_TRACK": "1",
@@ -20,7 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def task(function: Callable[P, R]) -> Any:
+def task(function: Callable[P, R]) -> "Task[P, R]":
     """A Prefect task without Prefect's cache, which hashes every argument and keeps unchecked pickles."""
     import prefect
     from prefect.cache_policies import NO_CACHE

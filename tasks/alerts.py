@@ -13,8 +13,8 @@ from drol.checks.drift import Finding
 from drol.errors import ConfigError, ServiceError
 from drol.io.store import Store
 from drol.names import slug
+from drol.project.alerts import Alert, AlertLog, condition
 from drol.project.config import Config
-from drol.project.ledger import Alert, AlertLog
 from tasks.channels import channels
 
 log = logging.getLogger(__name__)
@@ -32,19 +32,11 @@ def resource_id(config: Config) -> str:
 
 
 def notify(config: Config, findings: Sequence[Finding], now: datetime | None = None) -> None:
-    """Send the findings that are news, and whatever an earlier run could not deliver.
-
-    A check that ran ends the conditions it no longer reports; one that could not run leaves them as they are.
-    """
+    """Send the findings that are news, and whatever an earlier run could not deliver."""
     store, senders, now = Store.of(config), channels(config.alerts), now or datetime.now(UTC)
-    before: AlertLog = store.get_or("alerts", AlertLog())
-    raised = {_condition(finding): finding for finding in findings if finding.status == "alert"}
-    ran = {_condition(replace(finding, subject="")) for finding in findings if finding.status != "unknown"}
-    active = {
-        name: since
-        for name, since in before.active.items()
-        if name in raised or f"{name.rpartition('/')[0]}/" not in ran
-    }
+    before = store.find("alerts", AlertLog) or AlertLog()
+    raised = {condition(finding): finding for finding in findings if finding.status == "alert"}
+    active = before.cleared(findings).active
     alerts = list(before.alerts)
     for name, finding in raised.items():
         if name not in active or now - datetime.fromisoformat(active[name]) >= timedelta(
@@ -75,10 +67,6 @@ def notify(config: Config, findings: Sequence[Finding], now: datetime | None = N
         raise DeliveryError(
             f"{waiting} alerts could not be delivered ({problems}). They are kept, and the next run tries again."
         )
-
-
-def _condition(finding: Finding) -> str:
-    return f"{slug(finding.site)}/{finding.check}/{finding.subject and slug(finding.subject)}"
 
 
 def _deliver(send: Callable[[Alert], None], alert: Alert) -> str | None:

@@ -15,8 +15,8 @@ from prefect.types import SecretDict
 from pydantic import SecretStr
 
 from drol.errors import ConfigError
+from drol.project.alerts import Alert
 from drol.project.config import Alerts
-from drol.project.ledger import Alert
 
 # These libraries log the addresses they call.
 for _library in ("apprise", "httpx", "httpcore"):

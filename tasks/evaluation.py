@@ -1,38 +1,37 @@
 """Scores a period's models and the baselines against whatever labels there are now."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from drol.checks.evaluation import Comparison, Evaluation
-from drol.errors import DataError
 from drol.io.registry.tracking import tracker
-from drol.io.store import Store
+from drol.io.store import Store, evaluation_name
+from drol.io.workspace import Workspace
 from drol.method.stages import target_sample
+from drol.operations import champions
 from drol.project.config import Config
 from drol.project.ledger import Build, Ingested
 from tasks import task
 
 
 @task
-def evaluate_period(config: Config, build: Build, now: Ingested) -> Evaluation | None:
-    """Score on the targets' labels or, lacking any, on each source left out in turn. None if neither is possible."""
+def evaluate_period(config: Config, build: Build, mixtures: Mapping[str, str], now: Ingested) -> Evaluation | None:
+    """Score each target's mixture on its labels or, lacking any, each source left out. None if neither is possible."""
     store, settings = Store.of(config), config.settings
-    if build.sources != now.sources or build.schema != now.schema:
-        raise DataError(
-            f"The sources' data or the config changed since {build.period} was fitted. Run `drol backfill` first."
-        )
-    sources, models = [store.get(source.rows) for source in build.sources], [store.get(name) for name in build.models]
+    sources, models = [store.table(source.rows) for source in now.sources], store.source_models(build.models)
     labelled = []
     for rows in now.targets:
         target = build.target(rows.site)
-        if target and target.rows and rows.score_labels:
-            labels = store.get(rows.score_labels)
-            labels = labels.without(store.get(target.rows.fit_labels)) if target.rows.fit_labels else labels
-            labelled += [(target, target.rows.covariates, labels)] * bool(len(labels))
+        if target and target.rows and rows.score_labels and target.site in mixtures:
+            labels = store.table(rows.score_labels)
+            labels = labels.without(store.table(target.rows.fit_labels)) if target.rows.fit_labels else labels
+            if len(labels):
+                labelled.append((target.site, target.rows.covariates, labels))
     results = {}
     if labelled:
         comparison = Comparison(sources, models, build.schema, settings)
-        for target, covariates, labels in labelled:
-            results[target.site] = comparison.run(store.get(covariates), labels, store.robust_model(target.mixture))
+        for site, covariates, labels in labelled:
+            results[site] = comparison.run(store.table(covariates), labels, store.robust_model(mixtures[site]))
     elif len(sources) > 1:
         if settings.prior and settings.prior.center != "uniform":  # neither labels nor names fit a left-out source
             settings = replace(settings, prior=None)
@@ -44,21 +43,23 @@ def evaluate_period(config: Config, build: Build, now: Ingested) -> Evaluation |
             results[model.site] = others.run(labels.unlabelled(), labels, None)
     if not results:
         return None
-    scores, by_radius = ({site: result[part] for site, result in results.items()} for part in (0, 1))
-    return Evaluation(build.period, build.mixtures, not labelled, scores, by_radius)  # type: ignore[arg-type]
+    scores = {site: by_method for site, (by_method, _) in results.items()}
+    by_radius = {site: rewards for site, (_, rewards) in results.items()}
+    return Evaluation(build.fit.period, tuple(mixtures.values()), not labelled, scores, by_radius)
 
 
 @task
-def record_evaluation(config: Config, build: Build, evaluation: Evaluation) -> None:
-    """Keep the scores, and bring the build's realised rewards up to date with labels that came late."""
-    store = Store.of(config)
-    store.put(f"evaluations/{build.period}", evaluation)
-    scores = {} if evaluation.left_out_sources else evaluation.scores
-    targets = tuple(
-        replace(target, score=scores[target.site]["drol"]) if target.site in scores else target
-        for target in build.targets
-    )
-    with tracker(config) as mlflow:
-        mlflow.log_evaluation(evaluation)
-        build, _ = mlflow.publish(replace(build, targets=targets))
-    store.put(f"builds/{build.label}", build)
+def record_evaluations(workspace: Workspace, evaluations: Sequence[Evaluation]) -> None:
+    """Keep the scores, and bring the versions' realised rewards up to date with labels that came late."""
+    with tracker(workspace.config) as mlflow:
+        for evaluation in evaluations:
+            workspace.store.put(evaluation_name(evaluation.period), evaluation)
+            mlflow.log_evaluation(evaluation)
+    for evaluation in (evaluation for evaluation in evaluations if not evaluation.left_out_sources):
+        sites = []
+        for name, scores in evaluation.scores.items():
+            site = workspace.history.of(name)
+            scored = filter(None, (site.find((evaluation.period, mixture)) for mixture in evaluation.mixtures))
+            sites.append(site.updated(replace(version, score=scores["drol"]) for version in scored))
+        workspace.history = workspace.history.updated(sites)
+    champions.commit(workspace)

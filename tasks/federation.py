@@ -4,13 +4,17 @@ from pathlib import Path
 
 from drol import limits
 from drol.errors import ConfigError, DataError, RecordError, listing
-from drol.io.store import Store, model_name
-from drol.io.tables.dataset import Dataset
+from drol.io import codec
+from drol.io.store import model_name
+from drol.io.workspace import Workspace
 from drol.method import stages
-from drol.method.records import TargetSummary
+from drol.method.notes import Note
+from drol.method.records import SourceModel, TargetSummary
+from drol.names import key
 from drol.operations.exchange import Exchange
 from drol.parallel import cores
-from drol.project.ledger import Build, TargetModel, Validation
+from drol.project.ledger import Build, Fit, TargetModel, Validation
+from drol.project.plan import training_periods
 from drol.rows.table import Table
 from tasks import task
 from tasks.ingest import validate
@@ -63,13 +67,13 @@ def send_corrections(exchange: Exchange, site: str) -> list[Path]:
 
 
 @task
-def combine_parcels(exchange: Exchange) -> Build:
-    """Solve for every target that has sent a summary, and store the result as an ordinary build."""
-    config, store = exchange.config, Store.of(exchange.config)
+def combine_parcels(workspace: Workspace, exchange: Exchange) -> Build:
+    """Solve for every active target that has sent a summary. The result is an ordinary build, with no rows."""
+    config, store = exchange.config, workspace.store
     parcels = [exchange.receive("model", source) for source in config.sources]
-    models, combined = [parcel.content for parcel in parcels], []
+    models, combined = [codec.expect(parcel.content, SourceModel) for parcel in parcels], []
     for target in exchange.targets():
-        if exchange.path("summary", target).exists():
+        if exchange.path("summary", target).exists() and not workspace.serving(target).stopped:
             summary = exchange.summary(target, models)
             corrections = [found for source in config.sources if (found := exchange.correction(source, summary))]
             summary, corrections = stages.narrow(summary, corrections, models, config.settings)
@@ -79,13 +83,11 @@ def combine_parcels(exchange: Exchange) -> Build:
     names = tuple(store.put(model_name(model.fingerprint), model) for model in models)
     targets = tuple(TargetModel(m.target, store.put(f"mixtures/{m.fingerprint}", m), None) for m in combined)
     checks = [parcel.validation for parcel in parcels]
-    validation = Validation(
-        checks[0].expectations, sum(check.rows for check in checks), ("Each party validated its own rows.",)
-    )
+    note = Note("rows", "Each party validated its own rows.")
+    validation = Validation(checks[0].expectations, sum(check.rows for check in checks), (note,))
     period = config.calendar.name(exchange.period)
-    return Build(
-        period, exchange.forward, () if exchange.forward else (period,), exchange.schema, (), names, targets, validation
-    )
+    fit = Fit(period, exchange.forward, workspace.config.terms, () if exchange.forward else (period,), federated=True)
+    return Build(fit, exchange.schema, (), names, targets, validation)
 
 
 def _answered(exchange: Exchange, site: str, summary: TargetSummary) -> bool:
@@ -96,17 +98,14 @@ def _answered(exchange: Exchange, site: str, summary: TargetSummary) -> bool:
 
 
 def _own_rows(exchange: Exchange, site: str) -> tuple[str, Table, Validation]:
-    config, data = exchange.config, Dataset(exchange.config)
+    config, data = exchange.config, Workspace(exchange.config).data
     if undeclared := set(data.schema.categorical) - set(exchange.schema.categorical):
         raise ConfigError(
             f"All parties must agree on the categories. List {listing(undeclared)} under columns.categorical."
         )
-    own = [period for period in data.periods if data.has_rows(site, [period])]
-    rows = data.read(
-        config.calendar.training_periods(exchange.period, own) if exchange.forward else [exchange.period],
-        [site],
-        exchange.schema,
-    )
+    own = {period: count for period in data.periods if (count := data.rows[period, key(site)])}
+    periods = training_periods(config.calendar, exchange.period, own) if exchange.forward else [exchange.period]
+    rows = data.read(periods, [site], exchange.schema)
     if not rows:
         raise DataError(
             f"The data here have no rows of {site!r} for {exchange.label}; they hold {listing(data.present)}."

@@ -10,37 +10,64 @@ from drol.io.store import SCRATCH, Store
 from drol.io.tables.dataset import Dataset
 from drol.io.tables.site_rows import SiteRows
 from drol.method import stages
+from drol.method.notes import Note
 from drol.names import key
 from drol.parallel import thread_pool
 from drol.project.config import Config
-from drol.project.ledger import Ingested, SourceRows, TargetRows, Validation
+from drol.project.ledger import Build, Ingested, SourceRows, TargetRows, Validation
 from drol.rows.schema import Schema
 from drol.rows.table import Table, stack
 from tasks import task
 
 log = logging.getLogger(__name__)
 
-LEFT_OUT = " is left out of "
-
 
 @task
-def ingest(config: Config, period: int, sites: Sequence[str] | None = None) -> Ingested:
-    """Validate `sites` (default: all sources and targets) in one period. Nothing is stored unless all pass."""
-    data, name = Dataset(config), config.calendar.name(period)
-    sites = [*config.sources, *data.targets] if sites is None else sites
-    rows = data.read([period], sites)
+def ingest(config: Config, data: Dataset, period: int, sites: Sequence[str], schema: Schema) -> Ingested:
+    """Validate `sites` in one period, and store their rows in `schema`. Nothing is stored unless all pass."""
+    name, rows = config.calendar.name(period), data.read([period], sites)
     validation = validate(config, data.schema, name, rows)
     present = {key(site.site) for site in rows}
-    notes = [_left_out(site, name, "it has no rows") for site in sites if key(site) not in present]
+    absent = [_left_out(site, name, "it has no rows") for site in sites if key(site) not in present]
     with thread_pool(config.model.n_jobs) as pool:
-        jobs = [pool.submit(_store_site, config, data.schema, name, site) for site in rows]
+        jobs = [pool.submit(_store_site, config, schema, name, site) for site in rows]
         del rows  # each site's frame is then freed as soon as it is stored
         stored = [job.result() for job in jobs]
     return Ingested(
-        data.schema,
+        schema,
         tuple(entry for entry, _ in stored if isinstance(entry, SourceRows)),
         tuple(entry for entry, _ in stored if isinstance(entry, TargetRows)),
-        replace(validation, notes=(*validation.notes, *notes, *(note for _, note in stored if note))),
+        replace(validation, notes=(*validation.notes, *absent, *(note for _, note in stored if note))),
+    )
+
+
+@task
+def restore(config: Config, build: Build, sites: Sequence[str], schema: Schema) -> Ingested:
+    """What `ingest` gave for a period whose files cannot be used now. A large source has only its stored sample."""
+    store, wanted = Store.of(config), set(map(key, sites))
+
+    def adopted(name: str) -> Table:
+        return schema.adopt(store.table(name), build.schema).canonical()
+
+    def kept(name: str | None) -> str | None:
+        return name and _keep(store, adopted(name))
+
+    sources = [source for source in build.sources if key(source.site) in wanted and config.is_source(source.site)]
+    targets = [target.rows for target in build.targets if target.rows and not config.is_source(target.site)]
+    return Ingested(
+        schema,
+        tuple(_store_source(store, source.site, adopted(source.sample)) for source in sources),
+        tuple(
+            TargetRows(
+                rows.site,
+                _keep(store, adopted(rows.covariates)),
+                kept(rows.fit_labels) if config.labels_to_fit else None,
+                kept(rows.score_labels),
+            )
+            for rows in targets
+            if key(rows.site) in wanted
+        ),
+        build.validation,
     )
 
 
@@ -49,9 +76,13 @@ def validate(config: Config, schema: Schema, period: str, rows: Sequence[SiteRow
     if breaches:
         raise refusal(breaches)
     notes = tuple(note for site in rows for note in site.notes)
+    warn(notes)
+    return Validation(expectations, sum(map(len, rows)), notes)
+
+
+def warn(notes: Sequence[Note]) -> None:
     for note in notes:
-        log.warning(note)
-    return Validation(expectations, sum(len(site.time) for site in rows), notes)
+        log.warning("%s", note.text)
 
 
 @task
@@ -67,7 +98,7 @@ def merge(config: Config, periods: Sequence[Ingested]) -> Ingested:
             target_rows.setdefault(target.site, []).append(target)
 
     def stacked(names: Sequence[str | None]) -> Table:
-        return stack([store.get(name) for name in names if name]).canonical()
+        return stack([store.table(name) for name in names if name]).canonical()
 
     targets = []
     for site, parts in sorted(target_rows.items()):
@@ -87,31 +118,32 @@ def stand_in_targets(config: Config, sites: Sequence[str], sources: Sequence[Sou
     """For sites never seen at this time of year, the sources' own covariates take the place of theirs."""
     store = Store.of(config)
     share = max(limits.MIN_TARGET_ROWS, limits.TARGET_SAMPLE_ROWS // len(sources))
-    pooled = stack([store.get(source.sample).sample(share).unlabelled() for source in sources]).canonical()
-    return [TargetRows(site, _keep(store, pooled), None, None) for site in sites]
+    pooled = stack([store.table(source.sample).sample(share).unlabelled() for source in sources]).canonical()
+    return [TargetRows(site, _keep(store, pooled), None, None, stand_in=True) for site in sites]
 
 
 def _store_site(
     config: Config, schema: Schema, period: str, rows: SiteRows
-) -> tuple[SourceRows | TargetRows | None, str]:
+) -> tuple[SourceRows | TargetRows | None, Note | None]:
     """The site's stored rows, or None if it must be left out, and a note on what was dropped."""
     store, site, table = Store.of(config), rows.site, rows.table(schema, config.columns.outcome)
     if not config.is_source(site):
         if len(table) < limits.MIN_TARGET_ROWS:
             return None, _left_out(site, period, f"it has {len(table)} rows and needs {limits.MIN_TARGET_ROWS}")
-        return _store_target(config, store, site, table), ""
+        return _store_target(config, store, site, table), None
     table = table.labelled()
     if reason := stages.unfit_as_source(table, config.settings):
         return None, _left_out(site, period, reason)
     if table.outcome.min() == table.outcome.max():  # it would flatten every target's model
         return None, _left_out(site, period, "its outcome is constant")
-    blank = len(rows.time) - len(table)
-    return _store_source(store, site, table), f"{blank} rows of {site} have no outcome and were dropped." * bool(blank)
+    blank = len(rows) - len(table)
+    note = Note("rows", f"{blank} rows of {site} have no outcome and were dropped.", site) if blank else None
+    return _store_source(store, site, table), note
 
 
-def _left_out(site: str, period: str, reason: str) -> str:
-    note = f"{site}{LEFT_OUT}{period}: {reason}."
-    log.warning("%s", note)
+def _left_out(site: str, period: str, reason: str) -> Note:
+    note = Note("left_out", f"{site} is left out of {period}: {reason}.", site)
+    warn([note])
     return note
 
 

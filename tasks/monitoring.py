@@ -5,12 +5,15 @@ from datetime import datetime
 from drol.checks.drift import Finding
 from drol.io.tables.dataset import Dataset
 from drol.io.tables.files import find_files
+from drol.io.workspace import Workspace
 from drol.operations.monitoring import Monitor
-from drol.project.config import Config
 from tasks import task
+from tasks.ingest import warn
 
 
 @task
-def check_drift(config: Config, file: str | None, end: datetime | None) -> list[Finding]:
-    files = find_files([config.locate(file)], config.formats.encoding) if file else None
-    return Monitor(config).check(Dataset(config, files), end, whole=file is not None)
+def check_drift(workspace: Workspace, file: str | None, end: datetime | None) -> list[Finding]:
+    config, monitor = workspace.config, Monitor(workspace)
+    data = Dataset(config, find_files([config.locate(file)], config.formats.encoding)) if file else workspace.data
+    warn(data.stray_notes())
+    return monitor.check(data, end, whole=file is not None)

@@ -1,23 +1,24 @@
-"""Takes a new site's file into the store, so that later runs include it."""
+"""Checks a new site's file, and stages a copy of its rows."""
 
 from drol.errors import DataError, listing
-from drol.io.store import Store
 from drol.io.tables.dataset import Dataset
-from drol.io.tables.files import as_parquet, find_files
+from drol.io.tables.files import DataFile, find_files
+from drol.io.workspace import Workspace
 from drol.names import key
-from drol.project.config import Config
-from drol.project.ledger import Build
 from tasks import task
 from tasks.ingest import validate
 
 
 @task
-def admit(config: Config, file: str, builds: list[Build]) -> list[str]:
-    """Check the new sites' rows in `file`, keep a copy of them, and return those sites."""
-    store, known = Store.of(config), Dataset(config)
+def stage_new_sites(workspace: Workspace, file: str) -> tuple[list[str], list[DataFile]]:
+    """The new sites in `file`, and copies of their rows that last only as long as this run, unless they are kept."""
+    config, known, delivered = workspace.config, workspace.data, Dataset.of(workspace.config)
     arrived = Dataset(config, find_files([config.locate(file)], config.formats.encoding))
-    served = {key(target.site) for build in builds for target in build.targets} - known.onboarded
-    sites = [site for site in arrived.present if not config.is_source(site) and key(site) not in served]
+    served = {key(site) for site in delivered.present if workspace.serving(site).champion}
+    retired = [site for site in arrived.present if workspace.history.of(site).retired]
+    sites = [site for site in arrived.present if not (config.is_source(site) or key(site) in served or site in retired)]
+    if retired and not sites:
+        raise DataError(f"{listing(retired)} in {file} is retired. To serve it again, run `drol retire --undo`.")
     if not sites:
         raise DataError(f"{file} has no new site: {listing(arrived.present)} are sources or already have models.")
     for period in arrived.periods:
@@ -25,8 +26,5 @@ def admit(config: Config, file: str, builds: list[Build]) -> list[str]:
         validate(config, known.schema, config.calendar.name(period), rows)
         for site in rows:
             site.table(known.schema, config.columns.outcome)
-    already_read = {reader.file.location for reader in known.readers} if set(sites) <= set(known.targets) else set()
-    for reader in arrived.readers:
-        if reader.file.location not in already_read and len(rows_of_sites := reader.raw_rows(sites)):
-            store.keep_onboarded(as_parquet(rows_of_sites))
-    return sites
+    copies = [reader.copy_of(sites) for reader in arrived.readers if reader.file not in delivered.files]
+    return sites, [workspace.store.stage_onboarded(copy) for copy in copies if copy]

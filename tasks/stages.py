@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from drol.checks import evaluation
 from drol.fingerprint import METHOD_VERSION, fingerprint
+from drol.io import codec
 from drol.io.store import SCRATCH, Store, model_name
 from drol.method import stages
+from drol.method.records import Correction, TargetSummary
 from drol.project.config import Config
-from drol.project.ledger import SourceRows, TargetModel, TargetRows
+from drol.project.ledger import Build, SourceRows, TargetModel, TargetRows
 from drol.rows.schema import Schema
 from tasks import task
 
@@ -22,21 +24,32 @@ def mixture_name(config: Config, schema: Schema, models: Sequence[str], target: 
     return f"mixtures/{fingerprint(METHOD_VERSION, inputs, schema, config.settings)}"
 
 
+def is_current(config: Config, build: Build) -> bool:
+    """Whether today's config and method would give this build again, from the same rows."""
+    fitted_with = config.for_forward_models() if build.fit.forward else config
+    names = [mixture_name(fitted_with, build.schema, build.models, t.rows) for t in build.targets if t.rows]
+    return (
+        not build.fit.terms.changes(config.terms)
+        and build.models == tuple(source_model_name(fitted_with, source) for source in build.sources)
+        and names == [target.mixture for target in build.targets]
+    )
+
+
 @task
 def fit_source(config: Config, schema: Schema, source: SourceRows, threads: int) -> str:
     store = Store.of(config)
-    model = stages.fit_source(source.site, store.get(source.rows), schema, config.settings, threads)
+    model = stages.fit_source(source.site, store.table(source.rows), schema, config.settings, threads)
     return store.put(model_name(model.fingerprint), model)
 
 
 @task
 def summarise_targets(config: Config, models: Sequence[str], targets: Sequence[TargetRows]) -> list[str]:
     store = Store.of(config)
-    fitted = [store.get(name) for name in models]
+    fitted = store.source_models(models)
     names = []
     for target in targets:
-        labels = store.get(target.fit_labels) if target.fit_labels else None
-        summary = stages.summarise_target(target.site, store.get(target.covariates), fitted, config.settings, labels)
+        labels = store.table(target.fit_labels) if target.fit_labels else None
+        summary = stages.summarise_target(target.site, store.table(target.covariates), fitted, config.settings, labels)
         names.append(store.put(f"{SCRATCH}/{summary.fingerprint}", summary))
     return names
 
@@ -51,11 +64,11 @@ def correct_sources(
 ) -> list[str]:
     """Density ratios and corrections from `sources` for every target. Returns one record name per target."""
     store = Store.of(config)
-    fitted = [store.get(name) for name in models]
-    held_out = [stages.hold_out(source.site, store.get(source.sample), fitted) for source in sources]
+    fitted = store.source_models(models)
+    held_out = [stages.hold_out(source.site, store.table(source.sample), fitted) for source in sources]
     names = []
     for target, summary_name in zip(targets, summaries, strict=True):
-        summary, rows = store.get(summary_name), store.get(target.covariates)
+        summary, rows = store.get(summary_name, TargetSummary), store.table(target.covariates)
         corrections = [stages.correct_source(source, summary, rows, config.settings) for source in held_out]
         names.append(store.put(f"{SCRATCH}/{fingerprint(summary_name, sources)}", corrections))
     return names
@@ -67,11 +80,11 @@ def combine_targets(
 ) -> list[TargetModel]:
     """Each item of `work` is a target, its summary, and the records that hold its corrections."""
     store = Store.of(config)
-    fitted = [store.get(name) for name in models]
+    fitted = store.source_models(models)
     done = []
     for target, summary, bundles in work:
-        corrections = [correction for bundle in bundles for correction in store.get(bundle)]
-        model = stages.combine(fitted, store.get(summary), corrections, schema, config.settings)
+        corrections = [codec.expect(each, Correction) for bundle in bundles for each in store.get(bundle, tuple)]
+        model = stages.combine(fitted, store.get(summary, TargetSummary), corrections, schema, config.settings)
         done.append(scored(config, target, store.put(mixture_name(config, schema, models, target), model.mixture)))
     return done
 
@@ -80,7 +93,7 @@ def scored(config: Config, target: TargetRows, mixture: str) -> TargetModel:
     if target.score_labels is None:
         return TargetModel(target.site, mixture, target)
     store = Store.of(config)
-    model, labels = store.robust_model(mixture), store.get(target.score_labels)
+    model, labels = store.robust_model(mixture), store.table(target.score_labels)
     return TargetModel(
         target.site, mixture, target, evaluation.score(model.mixture, labels, model.predict_table(labels))
     )

@@ -2,18 +2,19 @@ import os
 import shutil
 from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.harness import unavailable
 
 # Every name but loopback fails to resolve, so neither the page nor the browser can reach out.
 _OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--no-proxy-server"]
 
 
 def program(name, *more_folders):
-    """The program's path. A test that lacks it is skipped, except in CI, which installs them all."""
+    """The program's path."""
     found = shutil.which(name, path=os.pathsep.join([*map(str, more_folders), os.environ["PATH"]]))
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        unavailable(f"{name} is not installed")
     return found
 
 

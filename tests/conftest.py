@@ -12,7 +12,7 @@ for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLO
 
 from flows.servers.services import flush_history, prefect_server  # noqa: E402
 from tests import samples  # noqa: E402
-from tests.harness import Project, free_port, web_server  # noqa: E402
+from tests.harness import Project, free_port, unavailable, web_server  # noqa: E402
 
 _HOME = tempfile.TemporaryDirectory()
 _PORT = free_port()
@@ -26,6 +26,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Everything outside `flows/` is the fast tier, and may start no server."""
+    for item in items:
+        if not item.path.is_relative_to(Path(__file__).parent / "flows"):
+            assert not {"prefect", "webhook"} & set(item.fixturenames), f"{item.nodeid} belongs in tests/flows"
+            item.add_marker("fast")
+
+
 @pytest.fixture(scope="session")
 def prefect():
     """A real Prefect server on loopback."""
@@ -37,7 +46,7 @@ def prefect():
 
 @pytest.fixture(scope="session")
 def empty_mlflow(tmp_path_factory):
-    from drol.io.registry.tracking import prepare_local_store
+    from drol.io.registry.connection import prepare_local_store
 
     project = Project(tmp_path_factory.mktemp("mlflow"))
     project.config.workspace_path.mkdir()
@@ -83,5 +92,5 @@ def webhook():
 @pytest.fixture(scope="session")
 def public_data():
     if "DROL_TEST_DATA" not in os.environ:
-        pytest.skip("DROL_TEST_DATA does not name the folder of public data sets")
+        unavailable("DROL_TEST_DATA does not name the folder of public data sets")
     return Path(os.environ["DROL_TEST_DATA"]).resolve()

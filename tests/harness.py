@@ -14,9 +14,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import yaml
 
 from drol.io.store import Store
+from drol.io.workspace import Workspace
 from drol.project.config import load_config
 from flows.cli import main
 from tests import samples
@@ -71,10 +73,31 @@ class Project:
         return Store.of(self.config)
 
     @property
+    def workspace(self):
+        return Workspace(self.config)
+
+    def build(self, label):
+        return next(build for build in self.workspace.builds if build.fit.label == label)
+
+    def champion(self, site="t"):
+        """The label of the site's champion, once the workspace and MLflow's alias are seen to agree on it."""
+        version = self.workspace.serving(site).champion
+        alias = self.registry.get_model_version_by_alias(self.config.registered_name(site), "champion")
+        assert (int(alias.version), alias.tags["drol.build"]) == (version.number, version.fit.label)
+        return version.fit.label
+
+    @property
+    def rows(self):
+        return pd.read_parquet(self.folder / "data/rows.parquet")
+
+    def status(self):
+        return {row["site"]: row for row in self.run("status").json}
+
+    @property
     def registry(self):
         from mlflow import MlflowClient
 
-        from drol.io.registry.tracking import tracking_uri
+        from drol.io.registry.connection import tracking_uri
 
         return MlflowClient(tracking_uri(self.config), tracking_uri(self.config))
 
@@ -109,7 +132,7 @@ class Project:
     def mlflow_model(self, name):
         import mlflow
 
-        from drol.io.registry.tracking import tracking_uri
+        from drol.io.registry.connection import tracking_uri
 
         mlflow.set_tracking_uri(tracking_uri(self.config))
         mlflow.set_registry_uri(tracking_uri(self.config))
@@ -118,6 +141,11 @@ class Project:
         finally:
             mlflow.set_tracking_uri(None)
             mlflow.set_registry_uri(None)
+
+
+def unavailable(reason):
+    """Skip the test, except in CI, which must have all that the tests need."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def environment(**extra):

@@ -47,7 +47,7 @@ def check_inputs(site: str, recent: Table, reference: Table, model: RobustModel 
 
     `like` says whether the reference comes from the same time of year.
     """
-    both = stack([recent, reference])
+    both = stack([recent, reference]) if reference.time is not None else stack([replace(recent, time=None), reference])
     recent, reference = both.take(slice(len(recent))), both.take(slice(len(recent), None))
     tail = int(np.sum(recent.time > recent.time[-1] - _LAST_WEEK)) if recent.time is not None else len(recent)
     alerts = []

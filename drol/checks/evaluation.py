@@ -74,13 +74,14 @@ class Comparison:
         models, settings = self._models, self._settings
         evidence = gather_evidence(self._held_out, covariates, settings)
         model = model or evidence.combine(self._schema, settings)
-        predictors = {"drol": model.predict_table, **self._baselines.for_target(covariates)}
-        scores = {method: score(model.mixture, labels, predict(labels)) for method, predict in predictors.items()}
+        own = model.mixture.schema.adopt(labels, self._schema)  # an earlier fit may use fewer features
+        scores = {"drol": score(model.mixture, own, model.predict_table(own))}
+        for method, predict in self._baselines.for_target(covariates).items():
+            scores[method] = score(model.mixture, labels, predict(labels))
         columns, by_radius = stages.predict_all(stages.in_order(models), labels), {}
         for radius in RADII:
-            mixture = evidence.combine(
-                self._schema, replace(settings, loss="reward", prior=Ball("uniform", radius))
-            ).mixture
+            within_radius = replace(settings, loss="reward", prior=Ball("uniform", radius))
+            mixture = evidence.combine(self._schema, within_radius).mixture
             prediction = labels.offset + mixture.intercept + columns @ mixture.weights
             by_radius[_SIMPLEX if radius == WHOLE_SIMPLEX else f"{radius:g}"] = score(
                 mixture, labels, prediction

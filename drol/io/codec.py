@@ -14,15 +14,20 @@ import struct
 import zlib
 from collections.abc import Collection
 from dataclasses import fields, is_dataclass
+from datetime import datetime
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from drol.errors import ConfigError, RecordError, listing
+from drol.method.notes import Note
 
-FORMAT = 1
+T = TypeVar("T")
+
+FORMAT = 2
+PORTABLE = 1  # for what travels to other installations, and has not changed since that format
 _MAGIC = "drol-record"
 _CHECKSUM_LINE = 66  # a space, 64 hex digits and a line end
 _INLINE_VALUES = 64
@@ -31,10 +36,11 @@ _HOMES = {
     "drol.method.boosting": ["Boosted"],
     "drol.method.design": ["Design"],
     "drol.checks.evaluation": ["Evaluation", "Score"],
-    "drol.project.ledger": [
-        *("Alert", "AlertLog", "Build", "Decision", "Parcel", "Served", "Serving"),
-        *("SourceRows", "TargetModel", "TargetRows", "Validation"),
-    ],
+    "drol.project.alerts": ["Alert", "AlertLog"],
+    "drol.project.history": ["Decision", "History", "SiteHistory", "Version"],
+    "drol.project.ledger": ["Build", "Fit", "Parcel", "SourceRows", "Span", "TargetModel", "TargetRows", "Validation"],
+    "drol.project.terms": ["Terms"],
+    "drol.method.notes": ["Note"],
     "drol.method.learners": ["Estimators", "FoldModels"],
     "drol.maths.folds": ["FoldPlan"],
     "drol.maths.labels": ["LabelSummary"],
@@ -45,6 +51,10 @@ _HOMES = {
     "drol.rows.table": ["Table"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
+_MODULES_BY_FORMAT = {
+    1: _MODULE_OF | dict.fromkeys(["Build", "Decision", "Served", "Serving", "TargetModel"], "drol.io.format1"),
+    FORMAT: _MODULE_OF,
+}
 # Plain data holders inside scikit-learn's tree models, which skops does not trust unasked.
 _TRUSTED = [
     "sklearn.tree._tree.Tree",
@@ -53,12 +63,12 @@ _TRUSTED = [
 ]
 
 
-def encode(record: Any, *, text: bool = False) -> list[bytes | memoryview]:
+def encode(record: Any, *, text: bool = False, version: int = FORMAT) -> list[bytes | memoryview]:
     """The record's bytes, in pieces so that large arrays are not copied."""
     arrays: list[memoryview] | None = None if text else []
     document = json.dumps(_to_json(record, arrays), indent=1 if text else None, ensure_ascii=not text).encode()
     body: list[bytes | memoryview] = [document]
-    opening = f"{_MAGIC} {FORMAT} {'text' if text else 'packed'}"
+    opening = f"{_MAGIC} {version} {'text' if text else 'packed'}"
     if arrays is not None:
         packed = zlib.compress(document, 1)
         packed += bytes(-(len(opening) + _CHECKSUM_LINE + len(packed)) % 8)  # so that arrays are read in place
@@ -66,33 +76,39 @@ def encode(record: Any, *, text: bool = False) -> list[bytes | memoryview]:
     return [f"{opening} {_checksum(opening, body)}\n".encode(), *body]
 
 
-def verify(data: bytes) -> tuple[str, memoryview]:
-    """The layout and body of an undamaged record."""
+def verify(data: bytes) -> tuple[int, str, memoryview]:
+    """The format, layout and body of an undamaged record."""
     line = data[:200].partition(b"\n")[0].decode(errors="replace")
     opening, _, checksum = line.rpartition(" ")
     body = memoryview(data)[len(line) + 1 :]
     if not opening.startswith(_MAGIC) or checksum != _checksum(opening, [body]):
         raise RecordError("it does not match its checksum, so it was damaged or altered")
     version, _, layout = opening.removeprefix(f"{_MAGIC} ").partition(" ")
-    if version != str(FORMAT):
+    if version not in map(str, _MODULES_BY_FORMAT):
         # Not a RecordError: a record from a newer release must never be taken for damage and overwritten.
-        raise ConfigError(f"A record has format {version}, and this drol reads format {FORMAT}. Upgrade drol.")
-    return layout, body
+        raise ConfigError(f"A record has format {version}, and this drol reads up to format {FORMAT}. Upgrade drol.")
+    return int(version), layout, body
 
 
-def decode(data: bytes, *, forbidden: Collection[str] = ()) -> Any:
-    layout, body = verify(data)
+def decode(data: bytes, *, forbidden: Collection[str] = ()) -> object:
+    version, layout, body = verify(data)
     if layout in forbidden:
         raise RecordError(f"the {layout} layout is not allowed here")
     try:
         if layout == "text":
-            return _from_json(json.loads(bytes(body)), memoryview(b""), forbidden)
+            return _from_json(json.loads(bytes(body)), memoryview(b""), forbidden, version)
         end = 8 + struct.unpack("<Q", body[:8])[0]
-        return _from_json(json.loads(zlib.decompress(body[8:end])), body[end:], forbidden)
+        return _from_json(json.loads(zlib.decompress(body[8:end])), body[end:], forbidden, version)
     except RecordError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError, struct.error, zlib.error) as error:
         raise RecordError(f"its content is malformed ({type(error).__name__})") from None
+
+
+def expect(record: object, kind: type[T]) -> T:
+    if not isinstance(record, kind):
+        raise RecordError(f"it holds a {type(record).__name__} where a {kind.__name__} belongs")
+    return record
 
 
 def _checksum(opening: str, body: list[bytes | memoryview]) -> str:
@@ -114,6 +130,8 @@ def _to_json(value: Any, arrays: list[memoryview] | None) -> Any:
         return [_to_json(item, arrays) for item in value]
     if isinstance(value, dict):
         return {"type": "map", "items": {name: _to_json(item, arrays) for name, item in value.items()}}
+    if isinstance(value, datetime):
+        return {"type": "time", "iso": value.isoformat()}
     if is_dataclass(value):
         content = {field.name: _to_json(getattr(value, field.name), arrays) for field in fields(value)}
         return {"type": type(value).__name__, **content}
@@ -122,9 +140,9 @@ def _to_json(value: Any, arrays: list[memoryview] | None) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str]) -> Any:
+def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str], version: int) -> Any:
     if isinstance(value, list):
-        return tuple(_from_json(item, arrays, forbidden) for item in value)
+        return tuple(_from_json(item, arrays, forbidden, version) for item in value)
     if not isinstance(value, dict):
         return value
     kind = value.pop("type")
@@ -136,17 +154,22 @@ def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str]) -> An
         flat = np.frombuffer(arrays, value["dtype"], math.prod(value["shape"]), value["start"])
         return np.require(flat, requirements="A").reshape(value["shape"])
     if kind == "map":
-        return {name: _from_json(item, arrays, forbidden) for name, item in value["items"].items()}
+        return {name: _from_json(item, arrays, forbidden, version) for name, item in value["items"].items()}
+    if kind == "time":
+        return datetime.fromisoformat(value["iso"])
     if kind == "skops":
         import skops.io
 
         return skops.io.loads(base64.b64decode(value["base64"]), trusted=_TRUSTED)
-    return _record_class(kind)(**{name: _from_json(item, arrays, forbidden) for name, item in value.items()})
+    content = {name: _from_json(item, arrays, forbidden, version) for name, item in value.items()}
+    if version == 1 and "notes" in content:  # they were bare text
+        content["notes"] = tuple(Note("other", text) for text in content["notes"])
+    return _record_class(kind, version)(**content)
 
 
 @cache
-def _record_class(name: str) -> Any:
-    return getattr(import_module(_MODULE_OF[name]), name)
+def _record_class(name: str, version: int) -> Any:
+    return getattr(import_module(_MODULES_BY_FORMAT[version][name]), name)
 
 
 def _dump_estimator(estimator: Any) -> bytes:

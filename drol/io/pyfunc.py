@@ -1,17 +1,18 @@
 """What MLflow loads: a folder of the store's own records. It imports nothing from MLflow and holds no pickle."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from drol.errors import DataError
 from drol.io import codec
 from drol.maths import Array
-from drol.method.records import RobustModel
+from drol.method.records import Mixture, RobustModel, SourceModel
 from drol.parallel import cores
 
 MIXTURE_FILE = "mixture.drol"
+T = TypeVar("T")
 
 
 class Predictor:
@@ -28,6 +29,8 @@ class Predictor:
 
 
 def _load_pyfunc(data_path: str) -> Predictor:
-    records = {path.name: codec.decode(path.read_bytes()) for path in Path(data_path).glob("*.drol")}
-    mixture = records.pop(MIXTURE_FILE)
-    return Predictor(RobustModel(mixture, tuple(records[f"{model}.drol"] for model in mixture.weighted_models)))
+    def read(name: str, kind: type[T]) -> T:
+        return codec.expect(codec.decode((Path(data_path) / name).read_bytes()), kind)
+
+    mixture = read(MIXTURE_FILE, Mixture)
+    return Predictor(RobustModel(mixture, tuple(read(f"{name}.drol", SourceModel) for name in mixture.weighted_models)))

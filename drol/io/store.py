@@ -4,22 +4,24 @@ import hashlib
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar
 
 from pyarrow import fs
 
 from drol.errors import RecordError, ServiceError
 from drol.io import codec
 from drol.io.paths import replacing, resolve
-from drol.io.tables.files import DataFile, find_files
+from drol.io.tables.files import DataFile, Onboarded, find_files
+from drol.method.records import Mixture, RobustModel, SourceModel
 from drol.names import slug
 from drol.project.config import Config
-from drol.project.ledger import Build, Serving
+from drol.rows.table import Table
 
-if TYPE_CHECKING:
-    from drol.method.records import RobustModel
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ SUFFIX = ".drol"
 SCRATCH = "scratch"
 _REMEDIES = {
     "evaluations": "Run `drol evaluate` to make it again.",
-    "serving": "Restore it from a backup, or delete it and run `drol run` to choose champions afresh.",
+    "serving": "Restore it from a backup, or delete it and run `drol backfill` to choose champions afresh.",
     "alerts": "Restore it from a backup, or delete it to start a new alert log.",
 }
 
@@ -43,22 +45,35 @@ class Store:
         root = config.locate(config.store) if config.store else str(config.workspace_path / "store")
         return cls(f"{root.rstrip('/')}/{slug(config.name)}")
 
-    def put(self, name: str, record: Any) -> str:
+    def put(self, name: str, record: object) -> str:
         self.write(name + SUFFIX, codec.encode(record))
         return name
 
-    def get(self, name: str) -> Any:
+    def get(self, name: str, kind: type[T]) -> T:
         try:
             data = self.read(name)
-            return _decode_shared(data) if name.startswith("models/") else codec.decode(data)
+            return codec.expect(_decode_shared(data) if kind is SourceModel else codec.decode(data), kind)
         except (FileNotFoundError, RecordError) as error:
             what = "it is missing" if isinstance(error, FileNotFoundError) else error
             remedy = _REMEDIES.get(name.partition("/")[0], "Run `drol backfill` to make it again.")
             raise RecordError(f"{self.location}/{name}{SUFFIX} cannot be used: {what}. {remedy}") from None
 
-    def get_or(self, name: str, absent: Any) -> Any:
-        """The record, or `absent` if it was never written. Damage is still an error."""
-        return self.get(name) if self._system.get_file_info(f"{self._root}/{name}{SUFFIX}").is_file else absent
+    def find(self, name: str, kind: type[T]) -> T | None:
+        """None if the record was never written. Damage is still an error."""
+        return self.get(name, kind) if self._info(name).is_file else None
+
+    def table(self, name: str) -> Table:
+        return self.get(name, Table)
+
+    def source_models(self, names: Iterable[str]) -> list[SourceModel]:
+        return [self.get(name, SourceModel) for name in names]
+
+    def robust_model(self, name: str) -> RobustModel:
+        mixture = self.get(name, Mixture)
+        return RobustModel(mixture, tuple(self.source_models(map(model_name, mixture.weighted_models))))
+
+    def written_at(self, name: str) -> datetime:
+        return self._info(name).mtime.astimezone(UTC).replace(microsecond=0)
 
     def is_sound(self, name: str) -> bool:
         """Whether the record exists undamaged. Damage is logged."""
@@ -72,8 +87,15 @@ class Store:
         return True
 
     def names(self, folder: str) -> list[str]:
-        files = [PurePosixPath(info.path) for info in self._listing(folder)]
-        return sorted(f"{folder}/{file.stem}" for file in files if file.suffix == SUFFIX)
+        return sorted(self.sizes(folder))
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The folder's records, with their size in bytes."""
+        files = {PurePosixPath(info.path): info.size for info in self._listing(folder)}
+        return {f"{folder}/{file.stem}": size for file, size in files.items() if file.suffix == SUFFIX}
+
+    def delete(self, name: str) -> None:
+        self._system.delete_file(f"{self._root}/{name}{SUFFIX}")
 
     def read(self, name: str) -> bytes:
         with self._system.open_input_file(f"{self._root}/{name}{SUFFIX}") as file:
@@ -103,30 +125,22 @@ class Store:
             for partial in Path(self._root).rglob(".*.partial"):
                 partial.unlink(missing_ok=True)
 
-    def keep_onboarded(self, parquet: bytes) -> None:
+    def stage_onboarded(self, parquet: bytes) -> DataFile:
+        """A copy that goes with the run's scratch files, unless `keep_onboarded` follows."""
+        name = f"{SCRATCH}/{_parquet_name(parquet)}"
+        self.write(name, [parquet])
+        return _as_onboarded(find_files([f"{self.location}/{name}"])[0])
+
+    def keep_onboarded(self, staged: DataFile) -> None:
+        parquet = _content(staged)
         self.write(f"onboarded/{_parquet_name(parquet)}", [parquet])
 
     def onboarded_files(self) -> list[DataFile]:
         tables = [info for info in self._listing("onboarded") if info.extension == "parquet"]
-        return list(map(_verified, find_files([f"{self.location}/onboarded"]))) if tables else []
+        return list(map(_as_onboarded, find_files([f"{self.location}/onboarded"]))) if tables else []
 
-    def build(self, label: str) -> Build | None:
-        return self.get_or(f"builds/{label}", None)
-
-    def builds(self, config: Config) -> list[Build]:
-        """In order of period, each period's forward build before its own."""
-        builds = [self.get(name) for name in self.names("builds") if self.is_sound(name)]
-        builds = [build for build in builds if config.calendar.knows(build.period)]
-        return sorted(builds, key=lambda build: (config.calendar.parse(build.period), not build.forward))
-
-    def serving(self) -> Serving:
-        return self.get_or("serving", Serving())
-
-    def robust_model(self, name: str) -> "RobustModel":
-        from drol.method.records import RobustModel
-
-        mixture = self.get(name)
-        return RobustModel(mixture, tuple(self.get(model_name(model)) for model in mixture.weighted_models))
+    def _info(self, name: str) -> fs.FileInfo:
+        return self._system.get_file_info(f"{self._root}/{name}{SUFFIX}")
 
     def _listing(self, folder: str) -> list[fs.FileInfo]:
         entries = self._system.get_file_info(fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True))
@@ -137,20 +151,33 @@ def model_name(fingerprint: str) -> str:
     return f"models/{fingerprint}"
 
 
+def build_name(label: str) -> str:
+    return f"builds/{label}"
+
+
+def evaluation_name(period: str) -> str:
+    return f"evaluations/{period}"
+
+
 def _parquet_name(content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()[:16]}.parquet"
 
 
-@cache
-def _verified(file: DataFile) -> DataFile:
+def _content(file: DataFile) -> bytes:
     system, path = resolve(file.location)
     with system.open_input_file(path) as source:
-        if not path.endswith(_parquet_name(source.read())):
-            raise RecordError(f"{file.location} does not match its checksum. Delete it, and onboard its sites again.")
-    return file
+        return bytes(source.read())
+
+
+@cache
+def _as_onboarded(file: DataFile) -> DataFile:
+    parquet = _content(file)
+    if not file.location.endswith(_parquet_name(parquet)):
+        raise RecordError(f"{file.location} does not match its checksum. Delete it, and onboard its sites again.")
+    return replace(file, onboarded=Onboarded.of(parquet))
 
 
 @lru_cache(maxsize=128)
-def _decode_shared(data: bytes) -> Any:
+def _decode_shared(data: bytes) -> object:
     """Targets share source models, and parsing their trees costs more than predicting with them."""
     return codec.decode(data)

@@ -8,6 +8,7 @@ import pandas as pd
 from drol.maths import Array
 from drol.maths.labels import LabelSummary
 from drol.method.learners import FoldModels
+from drol.method.notes import Note
 from drol.method.overlap import Overlap
 from drol.rows.schema import Schema
 from drol.rows.table import Table
@@ -77,7 +78,7 @@ class Mixture:
     by_source: dict[str, Array]  # the columns of `diagnostics`
     overlaps: tuple[Overlap, ...]
     verdict: str  # on overlap: "ok", "weak" or "poor"
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     rows: int
     labels_used: int
 
@@ -85,6 +86,14 @@ class Mixture:
     def weighted_models(self) -> list[str]:
         """Fingerprints of the source models that serving needs; those of zero weight are never loaded."""
         return [model for model, weight in zip(self.models.values(), self.weights, strict=True) if weight]
+
+    @property
+    def doubt(self) -> str:
+        """Why the overlap is poor; empty if it is not."""
+        if self.verdict != "poor":
+            return ""
+        note = next(overlap.note for overlap in self.overlaps if overlap.verdict == "poor")
+        return f"overlap with the sources is poor ({note})"
 
     def diagnostics(self) -> pd.DataFrame:
         overlap = {

@@ -23,7 +23,7 @@ from drol.maths.labels import LabelSummary
 from drol.maths.priors import WHOLE_SIMPLEX, Region
 from drol.maths.problem import Problem
 from drol.method.learners import cross_fit
-from drol.method.notes import notes_on
+from drol.method.notes import Note, notes_on
 from drol.method.overlap import judge_source, judge_target, out_of_reach
 from drol.method.ratios import estimate_ratio
 from drol.method.records import Correction, Mixture, RobustModel, SourceModel, TargetSummary
@@ -212,10 +212,13 @@ def combine(
         by_source = {"weight_low": low, "weight_high": high, **by_source}
     notes = [*notes_on(models, summary, overlaps, worst_case)]
     notes += [
-        f"{site} sent no correction, so its column is the plug-in's." for site in summary.models if site not in given
+        Note("no_correction", f"{site} sent no correction, so its column is the plug-in's.", site)
+        for site in summary.models
+        if site not in given
     ]
     if settings.fits_labels and summary.labels is None:
-        notes.append("The prior is centred on labels but this target has none, so the whole simplex was used.")
+        text = "The prior is centred on labels but this target has none, so the whole simplex was used."
+        notes.append(Note("labels", text, summary.site))
     mixture = Mixture(
         target=summary.site,
         fingerprint=fingerprint(METHOD_VERSION, summary.fingerprint, summary.models, sorted(given), schema, settings),

@@ -1,119 +1,88 @@
-"""Who serves today's rows. The store holds the truth, and MLflow's `champion` alias mirrors it."""
+"""Puts fitted versions to the gate, and commits a changed history to MLflow and the store."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
-from drol.checks.promotion import contest
-from drol.errors import DataError, RecordError, suggest
+from drol.checks import contest
+from drol.checks.contest import Contest
+from drol.errors import DataError, RecordError
+from drol.io.registry.mirror import Mirror
 from drol.io.registry.tracking import tracker
-from drol.io.store import Store
-from drol.names import key
-from drol.project.config import Config
-from drol.project.ledger import Build, Decision, Served, Serving, TargetModel
+from drol.io.workspace import Workspace
+from drol.method.records import Mixture
+from drol.project import promotion
+from drol.project.history import Serving, SiteHistory, Version
+from drol.project.ledger import Build, TargetModel
+
+_NO_ROWS = "overlap is unchecked, for the site has no rows of its own in a fitted period"
 
 
-class Champions:
-    def __init__(self, config: Config) -> None:
-        self.config, self.store = config, Store.of(config)
-        self.serving = self.store.serving()
+def consider(workspace: Workspace, builds: Sequence[Build], sites: Sequence[str] | None = None) -> None:
+    """Offer each build's models for `sites` (default: all), in the workspace's history. Nothing is stored yet."""
+    config, now = workspace.config, _now()
+    for build in sorted(builds, key=lambda build: build.fit.rank(config.calendar)):
+        offered = []
+        for target in build.targets:
+            serving = workspace.serving(target.site)
+            if not serving.stopped and (sites is None or target.site in sites):
+                doubt = _doubt(workspace, serving, target)
+                candidate = Version(target.site, target.mixture, build.fit, now, doubt, target.score)
+                offered.append(promotion.offer(serving.site, config, candidate, partial(_compare, workspace, build)))
+        workspace.history = workspace.history.updated(offered)
 
-    def consider(self, build: Build, sites: Sequence[str], blocked: Sequence[str] = ()) -> list[Decision]:
-        """Decide on the build's model for each site. `blocked` sites have poor overlap on other evidence.
 
-        A candidate is judged once, so a rerun undoes no rollback.
-        """
-        decisions = []
-        for target in (target for target in build.targets if target.site in sites):
-            candidate = build.served(target)
-            self._renumber(candidate)
-            past = [
-                d
-                for d in self.serving.decisions
-                if (key(d.candidate.site), d.candidate.label) == (key(target.site), build.label)
-            ]
-            if past and past[-1].candidate.mixture == candidate.mixture:
-                decisions.append(replace(past[-1], candidate=candidate))
-            else:
-                decisions.append(self._record(candidate, *self._judge(build, target, target.site in blocked)))
-        return self._commit(decisions)
+def commit(workspace: Workspace, builds: Sequence[Build] = (), sites: Sequence[str] | None = None) -> int:
+    """Mirror the history of `sites` (default: all), then store it. Returns how many versions were registered.
 
-    def promote(self, site: str) -> Served:
-        """Make the site's newest model its champion, whatever the checks said."""
-        self._commit([self._record(self._versions(site)[-1], True, "promoted by hand")])
-        return self.serving.champions[key(site)][-1]
+    MLflow goes first: if it is down, nothing has changed and the same command can be given again.
+    """
+    servings = workspace.servings() if sites is None else list(map(workspace.serving, sites))
+    with tracker(workspace.config) as mlflow:
+        mirror = Mirror(mlflow, [*workspace.builds, *builds])
+        workspace.history = workspace.history.updated(mirror.update(servings))
+    workspace.save(builds)
+    return mirror.registered
 
-    def roll_back(self, site: str) -> Served:
-        """Go back to the previous champion or, if there was none, to the version before this one."""
-        versions = self._versions(site)
-        history = self.serving.champions.get(key(site), ())
-        earlier = (
-            history[:-1]
-            or tuple(served for served in versions if history and served.version < history[-1].version)[-1:]
-        )
-        if not earlier:
-            raise DataError(f"{site!r} has no earlier version to go back to.")
-        decision = self._record(history[-1], False, f"rolled back to version {earlier[-1].version}")
-        self.serving = replace(self.serving, champions={**self.serving.champions, key(site): earlier})
-        self._commit([decision])
-        return earlier[-1]
 
-    def _judge(self, build: Build, target: TargetModel, blocked: bool) -> tuple[bool, str]:
-        champion = self.serving.champion(target.site)
-        if champion and self.config.calendar.is_later(champion.period, build.period):
-            return False, f"the champion serves a later period, {champion.period}"
-        candidate = self.store.robust_model(target.mixture)
-        if blocked or candidate.mixture.verdict == "poor":
-            note = next(
-                (overlap.note for overlap in candidate.mixture.overlaps if overlap.verdict == "poor"),
-                "see its own periods",
-            )
-            return False, f"overlap with the sources is poor ({note})"
-        if champion is None:
-            return True, "its data passed, overlap is adequate, and there was no champion"
-        try:
-            incumbent = self.store.robust_model(champion.mixture)
-        except RecordError:
-            return True, "the incumbent's stored model is damaged"
-        if incumbent.mixture.schema != build.schema:
-            return True, "the features or the transform changed, so the incumbent cannot be compared"
-        if target.rows is None:
-            return True, "its data passed and overlap is adequate; no rows are here to compare the incumbent on"
-        sources = [
-            (self.store.get(model), self.store.get(rows.sample))
-            for model, rows in zip(build.models, build.sources, strict=True)
-        ]
-        result = contest(candidate, incumbent, sources, self.store.get(target.rows.covariates), self.config.settings)
-        return not result.candidate_is_clearly_worse, str(result)
+def move(workspace: Workspace, sites: Sequence[str], change: Callable[[Serving, datetime], SiteHistory]) -> None:
+    """Change these sites' histories by hand, and close the alerts that this answers."""
+    workspace.history = workspace.history.updated(change(workspace.serving(site), _now()) for site in sites)
+    commit(workspace, sites=sites)
+    alerts = before = workspace.alerts
+    for serving in map(workspace.serving, sites):
+        alerts = alerts.silenced(serving.site.name) if serving.stopped else alerts.cleared(promotion.findings(serving))
+    if alerts != before:
+        workspace.store.put("alerts", alerts)
 
-    def _versions(self, site: str) -> list[Served]:
-        builds = self.store.builds(self.config)
-        versions = [build.served(target) for build in builds if (target := build.target(site))]
-        if not versions:
-            known = sorted({target.site for build in builds for target in build.targets})
-            raise DataError(f"Site {site!r} has no model. {suggest(site, known)}")
-        return versions
 
-    def _record(self, candidate: Served, promoted: bool, reason: str) -> Decision:
-        decision = Decision(candidate, promoted, reason, datetime.now(UTC).isoformat(timespec="seconds"))
-        champions = dict(self.serving.champions)
-        if promoted and self.serving.champion(candidate.site) != candidate:
-            champions[key(candidate.site)] = (*champions.get(key(candidate.site), ()), candidate)
-        self.serving = Serving(champions, (*self.serving.decisions, decision))
-        return decision
+def _doubt(workspace: Workspace, serving: Serving, target: TargetModel) -> str:
+    if target.rows and target.rows.stand_in:  # the sources overlap with themselves, so go by the site's own periods
+        own = [version for version in serving.by_label.values() if not version.fit.forward]
+        return own[-1].doubt if own else _NO_ROWS
+    return workspace.store.get(target.mixture, Mixture).doubt
 
-    def _renumber(self, served: Served) -> None:
-        """A new MLflow store gives the same model another version number."""
-        history = self.serving.champions.get(key(served.site), ())
-        if history:
-            same = tuple(
-                served if (old.label, old.mixture) == (served.label, served.mixture) else old for old in history
-            )
-            self.serving = replace(self.serving, champions={**self.serving.champions, key(served.site): same})
 
-    def _commit(self, decisions: list[Decision]) -> list[Decision]:
-        # MLflow goes first: if it is down, nothing has changed and the same command can be given again.
-        with tracker(self.config) as mlflow:
-            mlflow.mirror_champions(self.serving, decisions)
-        self.store.put("serving", self.serving)
-        return decisions
+def _compare(workspace: Workspace, build: Build, candidate: Version, incumbent: Version) -> Contest | None:
+    store, target = workspace.store, build.target(candidate.site)
+    new = store.robust_model(candidate.mixture)
+    try:
+        old = store.robust_model(incumbent.mixture)
+    except RecordError:
+        return None
+    explained = contest.explained(new.mixture), contest.explained(old.mixture)
+    if target is None or target.rows is None:
+        return Contest(explained)
+    try:
+        if target.rows.fit_labels:
+            return Contest(explained, contest.errors_on_labels(new, old, store.table(target.rows.fit_labels)))
+        samples = [store.table(source.sample).sample(contest.ROWS) for source in build.sources]
+        sources = list(zip(store.source_models(build.models), samples, strict=True))
+        covariates = store.table(target.rows.covariates).sample(contest.ROWS)
+        return Contest(explained, contest.errors_on_sources(new, old, sources, covariates, workspace.config.settings))
+    except DataError:  # a feature that was numbers is now text, for one
+        return None
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

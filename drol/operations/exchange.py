@@ -54,12 +54,18 @@ class Exchange:
     def path(self, kind: str, *sites: str) -> Path:
         return self.folder / ".".join([kind, *map(slug, sites), SUFFIX[1:]])
 
-    def send(self, kind: str, sites: tuple[str, ...], validation: Validation, content: Any) -> Path:
+    def send(
+        self,
+        kind: str,
+        sites: tuple[str, ...],
+        validation: Validation,
+        content: SourceModel | TargetSummary | Correction,
+    ) -> Path:
         """Write one file. The first of `sites` sends it. Validation notes name local files, so they stay behind."""
         counts = Validation(validation.expectations, validation.rows, ())
         parcel = Parcel(self.config.name, self.label, sites[0], self._agreement(kind), counts, content)
         with replacing(self.path(kind, *sites)) as scratch:
-            scratch.write_bytes(b"".join(codec.encode(parcel, text=True)))
+            scratch.write_bytes(b"".join(codec.encode(parcel, text=True, version=codec.PORTABLE)))
         return self.path(kind, *sites)
 
     def receive(self, kind: str, *sites: str) -> Parcel:
@@ -79,7 +85,7 @@ class Exchange:
         return parcel
 
     def models(self) -> list[SourceModel]:
-        return [self.receive("model", source).content for source in self.config.sources]
+        return [codec.expect(self.receive("model", source).content, SourceModel) for source in self.config.sources]
 
     def targets(self) -> list[str]:
         """The config's targets or, if it lists none, whoever has sent a summary."""
@@ -89,7 +95,7 @@ class Exchange:
 
     def summary(self, target: str, models: list[SourceModel]) -> TargetSummary:
         """The target's summary as sent, once it is known to cover the present models."""
-        summary = self.receive("summary", target).content
+        summary = codec.expect(self.receive("summary", target).content, TargetSummary)
         try:
             stages.narrow(summary, [], models, self.config.settings)
         except RecordError:
@@ -103,7 +109,7 @@ class Exchange:
         path = self.path("correction", source, summary.site)
         if not path.exists():
             return None
-        correction = self.receive("correction", source, summary.site).content
+        correction = codec.expect(self.receive("correction", source, summary.site).content, Correction)
         if correction.summary != summary.fingerprint or not set(self.config.sources) <= set(correction.models):
             raise RecordError(
                 f"{path.name} is stale: it answers an earlier summary. Have {source} correct again, or remove it."

@@ -1,7 +1,9 @@
-"""Predictions for a file, streamed: each row from its own period's model, else from its site's champion."""
+"""Predictions for a file, streamed: each row from the model that serves its site at its time."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -14,28 +16,43 @@ import pyarrow.parquet as pq
 
 from drol.errors import ConfigError, DataError, listing, suggest
 from drol.io.paths import replacing
-from drol.io.store import Store
 from drol.io.tables.files import PARQUET, DataFile
 from drol.io.tables.reader import Piece, Reader
+from drol.io.workspace import Workspace
 from drol.maths import Array
 from drol.method.records import RobustModel
 from drol.names import key
 from drol.parallel import cores, serial_blas
-from drol.project.config import Config
-from drol.project.ledger import Served
+from drol.project.history import Serving, Version
+from drol.project.terms import quoted
 
-_ADDED = pa.schema({"prediction": pa.float64(), "model_period": pa.string(), "model_version": pa.int64()})
-_NO_PERIOD = -1
+_ADDED = pa.schema(
+    {"prediction": pa.float64(), "model_period": pa.string(), "model_version": pa.int64(), "warning": pa.string()}
+)
 _FORMULA = r"^([=@\t\r]|[-+].*[^-+\d.,eE ])"
 
 
+@dataclass(frozen=True)
+class _Route:
+    """Rows of one piece that share a site and a model."""
+
+    rows: Array
+    version: Version | None = None
+    warning: str | None = None
+
+
 class Scorer:
-    def __init__(self, config: Config) -> None:
-        self.config, self.store = config, Store.of(config)
-        self.serving = self.store.serving()
-        self.rows: Counter[Served] = Counter()
+    def __init__(self, workspace: Workspace, *, skip_unknown: bool = False) -> None:
+        workspace.require_models()
+        self.workspace, self.config, self.skip_unknown = workspace, workspace.config, skip_unknown
+        self.rows: Counter[tuple[str, str, int]] = Counter()  # by site, label and version number
         self._counts: Counter[str] = Counter()
-        self._build, self._model = cache(self.store.build), cache(self.store.robust_model)
+        self._unserved: dict[str, Serving] = {}
+        self._has_target_rows = False
+        self._serving, self._model = cache(workspace.serving), cache(workspace.store.robust_model)
+        # Within a period, a site's model can change only at these times.
+        turns = {v.fit.open_after for site in workspace.history.sites.values() for v in site.versions}
+        self._turns = np.array(sorted(filter(None, turns)), "datetime64[s]")
 
     def write(self, files: list[DataFile], output: Path) -> list[str]:
         """Write every row with its prediction, whole or not at all. Returns what the user should know."""
@@ -43,23 +60,23 @@ class Scorer:
             raise ConfigError(f"The output {output.name} must end in .parquet or .csv.")
         as_csv = output.suffix.lower() == ".csv"
         readers = [Reader(file, self.config, needs_time=False) for file in files]
-        schema = pa.schema([*self._kept_columns(readers, as_csv), *_ADDED])
+        kept = self._kept_columns(readers, as_csv)
+        renamed = {name: _free_name(name, kept.names) for name in kept.names if name in _ADDED.names}
+        names = [renamed.get(name, name) for name in kept.names]
+        names = _as_text(pa.array(names)).to_pylist() if as_csv else names
+        header = pa.schema([*(field.with_name(name) for field, name in zip(kept, names, strict=True)), *_ADDED])
         open_writer = pyarrow.csv.CSVWriter if as_csv else pq.ParquetWriter
-        header = (
-            pa.schema(field.with_name(_as_text(pa.array([field.name]))[0].as_py()) for field in schema)
-            if as_csv
-            else schema
-        )
         with serial_blas(), replacing(output) as scratch, open_writer(str(scratch), header) as writer:
             for reader in readers:
-                for table in self._predict(reader, schema):
-                    columns = [_as_text(column) if as_csv else column for column in table.columns]
-                    writer.write_table(pa.table(columns, schema=header))
-            if not self.rows:
+                for columns in self._predict(reader, kept):
+                    writer.write_table(pa.table(list(map(_as_text, columns)) if as_csv else columns, schema=header))
+            self._refuse_unserved()
+            if not self._has_target_rows:
                 raise DataError(
                     f"{listing(file.name for file in files)} has no row of a target site, so nothing was predicted."
                 )
-        return [what.replace("{}", f"{count:,}", 1) for what, count in self._counts.items() if count]
+        notes = [f"The input's column {old!r} is kept as {new!r}." for old, new in renamed.items()]
+        return notes + [f"{count:,} {what}" for what, count in self._counts.items() if count]
 
     def _kept_columns(self, readers: list[Reader], as_csv: bool) -> pa.Schema:
         """The input's columns. Numeric features that were saved as text become numbers in Parquet."""
@@ -71,10 +88,9 @@ class Scorer:
                 for name in reader.text_columns
                 if name not in declared and not self.config.rule(name).values
             }
-            fields = [field for field in reader.file.schema if key(field.name) not in _ADDED.names]
             fields = [
                 field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
-                for field in fields
+                for field in reader.file.schema
             ]
             schemas.append(
                 pa.schema(
@@ -89,35 +105,34 @@ class Scorer:
                 f"The columns cannot go in one table ({error}). Rename them, or predict file by file."
             ) from None
 
-    def _predict(self, reader: Reader, schema: pa.Schema) -> Iterator[pa.Table]:
+    def _predict(self, reader: Reader, kept: pa.Schema) -> Iterator[list[pa.Array]]:
         with reader.file.blamed():
             for piece in reader.pieces(columns=reader.file.schema.names):
-                size = len(piece.raw)
-                prediction, choice = np.full(size, np.nan), np.full(size, -1)
-                chosen: list[Served] = []
+                routes, size = list(self._route(piece)), len(piece.raw)
+                if self._unserved:
+                    continue  # only to name every such site at once
                 frame = piece.raw.select(list(dict.fromkeys(reader.headers.values()))).to_pandas(split_blocks=True)
                 frame.index += piece.first_row
+                prediction, route_of = np.full(size, np.nan), np.empty(size, int)
                 cleaned: dict[str, pd.DataFrame] = {}
-                for served, rows in self._route(piece):
-                    model = self._model(served.mixture)
-                    kind = repr(model.mixture.schema)
-                    clean = cleaned[kind] = (
-                        cleaned[kind] if kind in cleaned else reader.clean(frame, model.mixture.schema)
-                    )
-                    prediction[rows] = self._apply(model, clean if len(rows) == size else clean.take(rows))
-                    choice[rows] = len(chosen)
-                    chosen.append(served)
-                    self.rows[served] += len(rows)
-                picks = pa.array(choice, mask=choice < 0)
-                added = {
-                    "prediction": pa.array(prediction, mask=choice < 0),
-                    "model_period": pa.array([served.label for served in chosen], pa.string()).take(picks),
-                    "model_version": pa.array([served.version for served in chosen], pa.int64()).take(picks),
-                }
-                yield pa.table(
-                    [added[f.name] if f.name in added else self._column(reader, piece, frame, f) for f in schema],
-                    schema=schema,
-                )
+                for position, route in enumerate(routes):
+                    route_of[route.rows] = position
+                    if version := route.version:
+                        model = self._model(version.mixture)
+                        schema, late = model.mixture.schema, set(map(key, version.fit.late_features))
+                        reader.require(name for name in schema.features if key(name) not in late)
+                        if repr(schema) not in cleaned:
+                            cleaned[repr(schema)] = reader.clean(frame, schema)
+                        clean = cleaned[repr(schema)]
+                        prediction[route.rows] = self._apply(model, clean.take(route.rows) if routes[1:] else clean)
+                        self.rows[version.site, version.fit.label, version.number] += len(route.rows)
+                yield [
+                    *(self._column(reader, piece, frame, field) for field in kept),
+                    pa.array(prediction, from_pandas=True),
+                    pa.array([r.version and r.version.fit.label for r in routes], pa.string()).take(route_of),
+                    pa.array([r.version and r.version.number for r in routes], pa.int64()).take(route_of),
+                    pa.array([r.warning for r in routes], pa.string()).take(route_of),
+                ]
 
     def _column(self, reader: Reader, piece: Piece, frame: pd.DataFrame, field: pa.Field) -> pa.Array:
         if field.name not in piece.raw.column_names:
@@ -130,7 +145,7 @@ class Scorer:
     def _apply(self, model: RobustModel, clean: pd.DataFrame) -> Array:
         schema = model.mixture.schema
         for name, column in clean.items():
-            self._counts[f"{{}} rows lack {name!r}. Where training had no such gaps, its mean was used."] += (
+            self._counts[f"rows lack {name!r}. Where training had no such gaps, its mean was used."] += (
                 column.isna().sum()
             )
             rule = self.config.rule(str(name))
@@ -138,52 +153,69 @@ class Scorer:
                 beyond = (column < (-np.inf if rule.min is None else rule.min)) | (
                     column > (np.inf if rule.max is None else rule.max)
                 )
-                self._counts[f"{{}} values of {name!r} are outside the contract's range; check those rows."] += (
-                    beyond.sum()
-                )
+                self._counts[f"values of {name!r} are outside the contract's range; check those rows."] += beyond.sum()
         return schema.to_own_units(model.predict_table(schema.table(clean), cores(self.config.model.n_jobs)))
 
-    def _route(self, piece: Piece) -> Iterator[tuple[Served, Array]]:
+    def _route(self, piece: Piece) -> Iterator[_Route]:
         dated = ~np.isnat(piece.time)
-        periods = np.where(dated | (self.config.period == "all"), self.config.calendar.of(piece.time), _NO_PERIOD)
-        groups = pd.Series(periods).groupby((periods + 1) * (len(piece.sites) + 1) + piece.site_codes + 1).indices
-        for rows in groups.values():
-            code, period = piece.site_codes[rows[0]], int(periods[rows[0]])
+        stretch = self.config.calendar.of(piece.time) * (len(self._turns) + 1) + self._turns.searchsorted(piece.time)
+        alike = (np.where(dated, stretch, -1) + 1) * (len(piece.sites) + 1) + piece.site_codes + 1
+        for rows in pd.Series(alike).groupby(alike).indices.values():
+            code, time = piece.site_codes[rows[0]], piece.time[rows[0]].item()
             if code < 0 or self.config.is_source(piece.sites[code]):
-                self._counts["{} rows of source sites, or with no site, have no prediction."] += len(rows)
+                self._counts["rows of source sites, or with no site, have no prediction."] += len(rows)
+                yield _Route(rows)
                 continue
-            site = piece.sites[code]
-            build = None if period == _NO_PERIOD else self._build(self.config.calendar.name(period))
-            target, champion = build and build.target(site), self.serving.champion(site)
-            if build and target:
-                # A model fitted on the start of a period knows less about the rest than the champion does.
-                later = (
-                    piece.time[rows] > np.datetime64(build.open_after)
-                    if build.open_after and champion
-                    else np.zeros(len(rows), bool)
-                )
-                if not later.all():
-                    yield build.served(target), rows[~later]
-                rows = rows[later]
-            if not len(rows):
-                continue
-            if champion:
-                yield champion, rows
-            elif dated.any() and not dated[rows].any():  # a totals row
-                self._counts["{} rows with no time and no model have no prediction."] += len(rows)
+            serving = self._serving(piece.sites[code])
+            if version := serving.model_at(time):
+                self._has_target_rows = True
+                yield _Route(rows, version, self._warn(serving, version, time, len(rows)))
+            elif time is None and dated.any() and not serving.site.versions:  # a totals row
+                self._counts["rows with no time and no model have no prediction."] += len(rows)
+                yield _Route(rows)
             else:
-                self._no_model(site, len(rows))
+                yield _Route(rows, None, self._leave_blank(serving, len(rows)))
 
-    def _no_model(self, site: str, rows: int) -> None:
-        known = sorted({target.site for build in self.store.builds(self.config) for target in build.targets})
-        if not known:
-            raise DataError("no model has been fitted yet. Run `drol run` first.")
-        if key(site) in map(key, known):
-            raise DataError(
-                f"{rows} rows of {site!r} are in a period without a model, and the site has no champion. "
-                "Fit that period with `drol run --period`, or accept the candidate with `drol promote`."
-            )
-        raise DataError(f"site {site!r} has no model. Add it with `drol onboard`. {suggest(site, known)}")
+    def _warn(self, serving: Serving, version: Version, time: datetime | None, rows: int) -> str | None:
+        """Count what the user should know about these rows. Returns their `warning`."""
+        if changes := version.fit.terms.changes(self.config.terms):
+            cure = "`drol promote` accepts its refit" if serving.is_held_back else "`drol backfill` refits it"
+            self._counts[f"rows got a model that was fitted before {quoted(changes)} changed. {cure}."] += rows
+        if conflicts := serving.displaced(version, time):
+            self._counts[
+                f"rows got another period's model, as {quoted(conflicts)} changed since theirs was fitted. "
+                "`drol backfill` refits it."
+            ] += rows
+        warnings = serving.warnings(version, time)
+        self._counts["predictions are in doubt. The `warning` column says why."] += rows if warnings else 0
+        return "; ".join(warnings) or None
+
+    def _leave_blank(self, serving: Serving, rows: int) -> str:
+        site = serving.site
+        if serving.stopped and (site.versions or site.retired):
+            reason = f"the site is {serving.stopped}"
+        else:
+            reason = "the site has no model"
+            if site.versions or not self.skip_unknown:
+                self._unserved[key(site.name)] = serving
+        self._has_target_rows = True
+        self._counts[f"rows of {site.name} have no prediction: {reason}."] += rows
+        return reason
+
+    def _refuse_unserved(self) -> None:
+        by_cause: dict[str, list[str]] = {}
+        for _, serving in sorted(self._unserved.items()):
+            by_cause.setdefault(serving.why_none, []).append(repr(serving.site.name))
+        lines = [f"No model serves {listing(sites)}: {cause}." for cause, sites in by_cause.items()]
+        if unknown := [serving.site.name for serving in self._unserved.values() if not serving.site.versions]:
+            known = [site.name for site in self.workspace.history.sites.values()]
+            lines.append(f"{suggest(unknown[0], known)} `--skip-unknown` leaves the rows of unknown sites blank.")
+        if lines:
+            raise DataError(" ".join(lines))
+
+
+def _free_name(name: str, taken: list[str]) -> str:
+    return _free_name(f"{name}_input", taken) if name in taken else name
 
 
 def _as_text(column: pa.Array) -> pa.Array:

@@ -13,6 +13,7 @@ from drol.errors import ConfigError, suggest
 from drol.method.settings import Ball, Settings
 from drol.names import key, shown, slug
 from drol.project.periods import Calendar
+from drol.project.terms import Terms
 from drol.project.yaml_text import read_yaml, typed
 
 Name = Annotated[
@@ -38,7 +39,7 @@ class Section(BaseModel):
 
 class Columns(Section):
     site: Name
-    time: Names = Field(min_length=1, max_length=6)
+    time: Names = Field((), max_length=6)
     outcome: Name
     features: Names = Field(min_length=1, max_length=limits.MAX_FEATURES)
     categorical: Names = ()
@@ -112,7 +113,7 @@ class Alerts(Section):
 
 
 class Schedule(Section):
-    retrain: str | None = None
+    retrain: str = "0 3 * * *"
     monitor: str = "0 6 * * *"
 
 
@@ -154,6 +155,10 @@ class Config(Section):
         for name in self.contract:
             if key(name) not in measured:
                 raise ValueError(f"the contract's {name!r} is no feature or outcome. {suggest(name, self.measured)}")
+        if not self.columns.time and self.period != "all":
+            raise ValueError(
+                f"columns.time is needed to tell one {self.period} from the next. Name it, or set `period: all`."
+            )
         if self.model.n_jobs == 0:
             raise ValueError("model.n_jobs cannot be 0. Use -1 for every core.")
         if self.settings.prior:
@@ -194,6 +199,10 @@ class Config(Section):
             given["anchor"] = ColumnAnchor(column)
         return Settings(**given)
 
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms.of(self)
+
     def with_model(self, **parameters: Any) -> "Config":
         return Config.model_validate({**self.model_dump(), "model": {**self.model.model_dump(), **parameters}})
 
@@ -212,6 +221,10 @@ class Config(Section):
     def _source_keys(self) -> set[str]:
         return set(map(key, self.sources))
 
+    @cached_property
+    def _target_keys(self) -> set[str]:
+        return set(map(key, self.targets or ()))
+
     def locate(self, location: str) -> str:
         return location if "://" in location else str((self.path.parent / Path(location).expanduser()).resolve())
 
@@ -222,6 +235,9 @@ class Config(Section):
 
     def is_source(self, site: str) -> bool:
         return key(site) in self._source_keys
+
+    def may_be_target(self, site: str) -> bool:
+        return self.targets is None or key(site) in self._target_keys
 
     def registered_name(self, site: str) -> str:
         return f"{slug(self.name)}-{slug(site)}"

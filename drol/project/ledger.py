@@ -1,10 +1,14 @@
-"""What the store remembers about builds, champions and alerts. Rows and models appear as their store names."""
+"""What the store remembers about each fit. Rows and models appear as their store names."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
 
 from drol.checks.evaluation import Score
+from drol.method.notes import Note
+from drol.method.records import Correction, SourceModel, TargetSummary
 from drol.names import key
+from drol.project.periods import Calendar
+from drol.project.terms import Terms
 from drol.rows.schema import Schema
 
 
@@ -12,7 +16,7 @@ from drol.rows.schema import Schema
 class Validation:
     expectations: int
     rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class TargetRows:
     covariates: str  # holds no label
     fit_labels: str | None
     score_labels: str | None
+    stand_in: bool = False  # the covariates are the sources', for want of the site's own
 
 
 @dataclass(frozen=True)
@@ -47,36 +52,67 @@ class TargetModel:
     mixture: str
     rows: TargetRows | None  # None when the rows stayed at their site
     score: Score | None = None
-    version: int = 0
 
 
 @dataclass(frozen=True)
-class Build:
-    """The models of one period: fitted on its own rows or, if `forward`, on earlier ones before it began."""
+class Span:
+    first: datetime
+    last: datetime
+    rows: int
+
+    def __or__(self, other: "Span") -> "Span":
+        return Span(min(self.first, other.first), max(self.last, other.last), self.rows + other.rows)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a build's models are for, and what they rest on: the period's own rows or, if `forward`, earlier ones."""
 
     period: str
     forward: bool
-    trained_on: tuple[str, ...]
-    schema: Schema
-    sources: tuple[SourceRows, ...]
-    models: tuple[str, ...]
-    targets: tuple[TargetModel, ...]
-    validation: Validation
-    open_after: str | None = None  # the last time in the data, while the period is unfinished
+    terms: Terms
+    trained_on: tuple[str, ...] = ()
+    labelled: Span | None = None  # the sources' rows, in a fit to the period's own
+    finished: bool = True
+    reach: datetime | None = None  # how far the data went, of the way that matters to this fit
+    late_features: tuple[str, ...] = ()  # those that older files lack
+    federated: bool = False
 
     @property
     def label(self) -> str:
         return build_label(self.period, forward=self.forward)
 
+    def rank(self, calendar: Calendar) -> tuple[int, bool]:
+        """Later periods outrank earlier ones, and a period's own rows outrank those of earlier periods."""
+        return calendar.parse(self.period), not self.forward
+
     @property
-    def mixtures(self) -> tuple[str, ...]:
-        return tuple(target.mixture for target in self.targets)
+    def open_after(self) -> datetime | None:
+        """The last time that a fit to an unfinished period has seen."""
+        return None if self.finished or self.labelled is None else self.labelled.last
+
+
+@dataclass(frozen=True)
+class Build:
+    """The latest fit under one label, with the rows and source models that a new target or a check needs."""
+
+    fit: Fit
+    schema: Schema
+    sources: tuple[SourceRows, ...]
+    models: tuple[str, ...]
+    targets: tuple[TargetModel, ...]
+    validation: Validation
+
+    @property
+    def records(self) -> list[str]:
+        """Every stored record that it names."""
+        rows = [target.rows for target in self.targets if target.rows]
+        of_targets = [name for own in rows for name in (own.covariates, own.fit_labels, own.score_labels) if name]
+        mixtures = [target.mixture for target in self.targets]
+        return [*self.models, *mixtures, *(source.sample for source in self.sources), *of_targets]
 
     def target(self, site: str) -> TargetModel | None:
         return next((target for target in self.targets if key(target.site) == key(site)), None)
-
-    def served(self, target: TargetModel) -> "Served":
-        return Served(target.site, self.period, self.label, target.mixture, target.version)
 
     def stored_rows(self, site: str) -> str | None:
         """The store name of the site's rows, be it a source or a target."""
@@ -92,48 +128,6 @@ def build_label(period: str, *, forward: bool = False) -> str:
 
 
 @dataclass(frozen=True)
-class Served:
-    site: str
-    period: str
-    label: str
-    mixture: str
-    version: int
-
-
-@dataclass(frozen=True)
-class Decision:
-    candidate: Served
-    promoted: bool
-    reason: str
-    at: str
-
-
-@dataclass(frozen=True)
-class Serving:
-    champions: dict[str, tuple[Served, ...]] = field(default_factory=dict)  # by site key, oldest first
-    decisions: tuple[Decision, ...] = ()
-
-    def champion(self, site: str) -> Served | None:
-        history = self.champions.get(key(site))
-        return history[-1] if history else None
-
-
-@dataclass(frozen=True)
-class Alert:
-    site: str
-    check: str
-    message: str
-    at: str
-    undelivered: tuple[str, ...] = ()  # the channels that have yet to take it
-
-
-@dataclass(frozen=True)
-class AlertLog:
-    alerts: tuple[Alert, ...] = ()
-    active: dict[str, str] = field(default_factory=dict)  # condition to the time it was last sent
-
-
-@dataclass(frozen=True)
 class Parcel:
     """One file of a federated exchange."""
 
@@ -142,4 +136,4 @@ class Parcel:
     sender: str
     agreement: str  # fingerprint of the settings that sender and receiver must share
     validation: Validation
-    content: Any
+    content: SourceModel | TargetSummary | Correction

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from drol.maths import Array
 _MONTHS = {"season": 3, "quarter": 3, "month": 1, "year": 12}
 _SEASONS = ("spring", "summer", "autumn", "winter")  # from March, in the north
 _EXAMPLES = {"season": "2015-winter", "quarter": "2015-Q1", "month": "2015-03", "year": "2015", "all": "all"}
-_HISTORY_YEARS = 5
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,11 @@ class Calendar:
     @property
     def per_year(self) -> int:
         return 12 // _MONTHS.get(self.kind, 12)
+
+    @property
+    def length(self) -> timedelta:
+        """Of an average period."""
+        return timedelta(days=365.25) / self.per_year
 
     @property
     def _first_month(self) -> int:
@@ -55,6 +60,7 @@ class Calendar:
             "all": "all",
         }[self.kind]
 
+    @lru_cache(maxsize=4096)  # noqa: B019  (there are ten calendars)
     def parse(self, name: str) -> int:
         wanted = name.strip().casefold().replace("fall", "autumn")
         first = int(wanted[:4]) * self.per_year if re.match(r"\d{4}", wanted, re.ASCII) else 0
@@ -62,30 +68,3 @@ class Calendar:
             if self.name(period).casefold() == wanted and (first or self.kind == "all"):
                 return period
         raise ConfigError(f"{name!r} names no {self.kind} period. Write it like {_EXAMPLES[self.kind]}.")
-
-    def knows(self, name: str) -> bool:
-        """False for a name that was stored under another kind of period."""
-        try:
-            self.parse(name)
-        except ConfigError:
-            return False
-        return True
-
-    def is_later(self, name: str, other: str) -> bool:
-        return self.knows(name) and self.parse(name) > self.parse(other)
-
-    def cron_months(self) -> str:
-        """The months in which a period starts, as a cron field."""
-        step = _MONTHS.get(self.kind, 1)
-        return "*" if step == 1 else ",".join(str(month + 1) for month in range(self._first_month, 12, step))
-
-    def like(self, period: int, known: list[int]) -> list[int]:
-        """The same part of the year in recent earlier years."""
-        earliest = period - _HISTORY_YEARS * self.per_year
-        return [
-            other for other in sorted(known) if earliest <= other < period and (period - other) % self.per_year == 0
-        ]
-
-    def training_periods(self, period: int, known: list[int]) -> list[int]:
-        """What to fit on before `period` has rows: like periods or, lacking those, up to a year of the past."""
-        return self.like(period, known) or sorted(other for other in known if other < period)[-self.per_year :]

@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from drol.checks.evaluation import Evaluation, comparable, score_rows, summary_table, verdict
 from drol.errors import DataError
-from drol.io.store import Store
+from drol.io.store import Store, evaluation_name
+from drol.io.workspace import Workspace
 from drol.method.notes import ASSUMPTION
 from drol.method.records import Mixture
-from drol.project.config import Config
-from drol.project.ledger import AlertLog, Build
+from drol.project.history import Version
 
 _PERIODS = 16
 _SOURCES_PER_TARGET = 8
@@ -30,23 +30,30 @@ class LineChart:
     series: dict[str, list[tuple[float, float]]]
 
 
-def render(config: Config) -> str:
-    store = Store.of(config)
-    builds = store.builds(config)
-    if not builds:
-        raise DataError("No model has been fitted yet. Run `drol run` first.")
-    shown = ([build for build in builds if not build.forward] or builds)[-_PERIODS:]
-    latest = shown[-1]
-    current = {target.site: store.get(target.mixture) for target in latest.targets}
-    stored = [store.get_or(f"evaluations/{build.period}", None) for build in shown]
-    evaluations = comparable(
-        [
-            found
-            for found, build in zip(stored, shown, strict=True)
-            if found and set(found.mixtures) <= set(build.mixtures)
-        ]
-    )
-    serving = store.serving()
+def render(workspace: Workspace) -> str:
+    workspace.require_models()
+    config, store = workspace.config, workspace.store
+    servings = [serving for serving in workspace.servings() if serving.champion]
+    if not servings:
+        raise DataError("No site is being served, so there is nothing to report. See `drol status`.")
+    champions = {serving.site.name: serving.champion for serving in servings}
+    versions = {serving.site.name: serving.by_label for serving in servings}
+    fits = {label: version.fit for by_label in versions.values() for label, version in by_label.items()}
+    in_order = sorted(fits.values(), key=lambda fit: fit.rank(config.calendar))
+    shown = ([fit for fit in in_order if not fit.forward] or in_order)[-_PERIODS:]
+    periods, latest = [fit.label for fit in shown], shown[-1]
+    latest_versions = {site: by_label[latest.label] for site, by_label in versions.items() if latest.label in by_label}
+    current = {site: store.get(version.mixture, Mixture) for site, version in latest_versions.items()}
+    in_use = {version.mixture for serving in workspace.servings() for version in serving.by_label.values()}
+    stored = [store.find(evaluation_name(fit.period), Evaluation) for fit in shown]
+    evaluations = comparable([found for found in stored if found and in_use.issuperset(found.mixtures)])
+    weights = pd.DataFrame({site: mixture.diagnostics()["weight"] for site, mixture in current.items()}).fillna(0.0)
+    decisions = [
+        (decision, serving.site.find(decision.on))
+        for serving in workspace.servings()
+        for decision in serving.site.decisions
+        if decision.verdict != "recorded"
+    ]
     environment = Environment(
         loader=PackageLoader("drol.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -55,19 +62,19 @@ def render(config: Config) -> str:
         config=config,
         assumption=ASSUMPTION,
         latest=latest,
-        builds=builds[::-1][:_RECENT],
-        periods=[build.label for build in shown],
+        builds=workspace.builds[::-1][:_RECENT],
+        periods=periods,
         current=current,
-        sources=list(next(iter(current.values())).models),
-        heaviest=max(mixture.weights.max() for mixture in current.values()),
-        champions={site: serving.champion(site) for site in current},
-        histories={site: _history(store, shown, site) for site in list(current)[:_TARGETS_IN_DETAIL]},
+        latest_versions=latest_versions,
+        weights=weights,
+        champions=champions,
+        histories={site: _history(store, periods, versions[site]) for site in list(current)[:_TARGETS_IN_DETAIL]},
         diagnostics={site: _diagnostics(mixture) for site, mixture in list(current.items())[:_TARGETS_IN_DETAIL]},
         verdict=verdict(evaluations) if evaluations else None,
         methods=summary_table(evaluations).to_dict("index") if evaluations else {},
         chart=_worst_site_chart(evaluations) if len(evaluations) > 1 else None,
-        decisions=serving.decisions[::-1][:_RECENT],
-        alerts=store.get_or("alerts", AlertLog()).alerts[::-1][:_RECENT],
+        decisions=sorted(decisions, key=lambda pair: pair[0].at)[::-1][:_RECENT],
+        alerts=workspace.alerts.alerts[::-1][:_RECENT],
     )
 
 
@@ -77,10 +84,10 @@ def _figure(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
 
 
-def _history(store: Store, builds: list[Build], site: str) -> dict[str, Any]:
+def _history(store: Store, periods: list[str], by_label: dict[str, Version]) -> dict[str, Any]:
     """The heaviest sources' (weight, low, high) in each period, and what the others hold together."""
     frames = {
-        build.label: store.get(target.mixture).diagnostics() for build in builds if (target := build.target(site))
+        label: store.get(by_label[label].mixture, Mixture).diagnostics() for label in periods if label in by_label
     }
     table = pd.concat(frames, names=["period"])[["weight", "weight_low", "weight_high"]]
     order = table["weight"].groupby("source").sum().sort_values(ascending=False, kind="stable").index

@@ -1,7 +1,7 @@
 """How a user's frame becomes a `Table`. The estimator, the flows and the MLflow model all come through here."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,31 @@ class Schema:
 
     def encode(self, frame: pd.DataFrame) -> Table:
         return self.table(self.clean(frame))
+
+    def adopt(self, rows: Table, written_by: "Schema") -> Table:
+        """Rows that another schema encoded, as this one would have. A feature that they lack is all gaps."""
+        if written_by == self:
+            return rows
+        frame = rows.frame().rename(columns=key).reindex(columns=list(map(key, self.features)))
+        table = self.table(self.clean(frame), time=rows.time)
+        return replace(table, outcome=self.rescale(rows.outcome, written_by), group=rows.group, grouped=rows.grouped)
+
+    def rescale(self, values: Array, scaled_by: "Schema") -> Array:
+        """Outcomes or predictions on another schema's scale, put on this one's."""
+        if scaled_by.transform == self.transform:
+            return values
+        own_units = scaled_by.to_own_units(values)
+        return np.log1p(np.maximum(own_units, 0)) if self.transform == "log1p" else own_units
+
+    def only(self, features: Collection[str]) -> "Schema":
+        """Without the other features, as if the config had never named them."""
+        dropped = set(self.features) - set(features)
+        return replace(
+            self,
+            features=tuple(name for name in self.features if name not in dropped),
+            categorical=tuple(name for name in self.categorical if name not in dropped),
+            missing_values={name: values for name, values in self.missing_values.items() if name not in dropped},
+        )
 
     def to_model_scale(self, outcome: Array) -> Array:
         outcome = _finite("the outcome", outcome)

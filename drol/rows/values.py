@@ -51,6 +51,13 @@ def read_numbers(
     return numbers
 
 
+def is_filled(column: pd.Series, missing: Sequence[str]) -> Array:
+    """Whether each cell of a number column is no gap. Text that is no number counts as filled, and is not refused."""
+    if types.is_numeric_dtype(column):
+        return ~np.isnan(read_numbers({"": column}, {"": missing})[""])
+    return _number_text(column, missing).notna().to_numpy()
+
+
 def find_decimal_mark(columns: Mapping[str, pd.Series], missing: Mapping[str, Sequence[str]]) -> str | None:
     """The decimal mark that these columns show; None if no comma makes it matter."""
     return _decimal_mark(_number_texts(columns, missing))

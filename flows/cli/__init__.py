@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib import import_module
 
 from drol import __version__
 from drol.errors import DrolError, ServiceError, SolverError
@@ -24,25 +23,23 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"drol {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def command(
-        name: str, module: str, summary: str, within: argparse._SubParsersAction = commands
-    ) -> argparse.ArgumentParser:
+    def command(name: str, summary: str, within: argparse._SubParsersAction = commands) -> argparse.ArgumentParser:
         sub = within.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         sub.add_argument("-c", "--config", default="drol.yaml", help="the config file (default: %(default)s)")
         sub.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else, on stdout")
-        sub.set_defaults(handler=(module, name))
+        sub.set_defaults(command=sub.prog.removeprefix("drol "))
         return sub
 
-    sub = command("demo", "setup", "simulate a station network and run the whole pipeline on it, offline")
+    sub = command("demo", "simulate a station network and run the whole pipeline on it, offline")
     sub.add_argument("folder", nargs="?", default="demo", metavar="DIR")
-    sub = command("example", "setup", "write Beijing's public data, or simulated hospitals, with a config")
+    sub = command("example", "write Beijing's public data, or simulated hospitals, with a config")
     sub.add_argument("name", choices=["beijing", "hospitals"])
     sub.add_argument("folder", metavar="DIR")
     sub.add_argument("--from", dest="origin", metavar="PATH", help="the archive, its folder or its address")
-    sub = command("init", "setup", "write a config, with a contract proposed from the data")
+    sub = command("init", "write a config, with a contract proposed from the data")
     sub.add_argument("data", metavar="DATA", help="a file, folder, glob or s3:// address")
     sub.add_argument("--site", required=True, metavar="COLUMN")
-    sub.add_argument("--time", required=True, metavar="COLUMN", help="or its parts: year,month,day,hour")
+    sub.add_argument("--time", metavar="COLUMN", help="or its parts: year,month,day,hour; leave out if there is none")
     sub.add_argument("--outcome", required=True, metavar="COLUMN")
     sub.add_argument("--features", metavar="C,C", help="default: every usable column; quote a name that holds a comma")
     sub.add_argument("--sources", metavar="S,S", help="default: the labelled sites, or five of them if all are")
@@ -51,35 +48,42 @@ def build_parser() -> argparse.ArgumentParser:
         "--date-order", choices=["day_first", "month_first"], help="only needed when the dates leave it open"
     )
     sub.add_argument("--encoding", help="only needed for text that is not UTF-8, UTF-16 or Windows-1252")
-    command("validate", "checking", "check the data against the contract").add_argument("--period")
-    sub = command("run", "training", "fit, log and register one period, and prepare the next")
+    command("validate", "check the data against the contract").add_argument("--period")
+    sub = command("run", "fit, log and register one period, and prepare the next")
     sub.add_argument("--period", help="default: the latest finished one in the data")
-    sub = command("backfill", "training", "do the same for each period, skipping what is up to date")
+    sub = command("backfill", "do the same for each period, skipping what is up to date")
     sub.add_argument("--from", dest="start", metavar="PERIOD")
     sub.add_argument("--to", dest="end", metavar="PERIOD")
-    sub = command("onboard", "training", "add the new target sites in a file, from the stored source models")
+    sub = command("onboard", "add the new target sites in a file, from the stored source models")
     sub.add_argument("file", metavar="FILE")
     sub.add_argument("--period", help="default: every fitted period that the file has rows in")
-    sub = command("predict", "serving", "write a file's rows with their predictions")
+    sub = command("predict", "write a file's rows with their predictions")
     sub.add_argument("file", metavar="FILE")
     sub.add_argument("-o", "--output", required=True, metavar="OUT", help="a .parquet or .csv file")
-    sub = command("weights", "serving", "show each target's weights by period")
+    sub.add_argument("--skip-unknown", action="store_true", help="leave the rows of sites without a model blank")
+    command("status", "show which model serves each site, why, and what to do")
+    sub = command("weights", "show each target's weights by period")
     sub.add_argument("--period", help="such as 2015-winter, or 2016-spring-forward")
     sub.add_argument("--target")
-    command("evaluate", "checking", "score DRoL and four baselines against labels").add_argument("--period")
-    command("monitor", "checking", "check recent rows, or a file, for drift").add_argument(
-        "file", nargs="?", metavar="FILE"
+    command("evaluate", "score DRoL and four baselines against labels").add_argument("--period")
+    command("monitor", "check recent rows, or a file, for drift").add_argument("file", nargs="?", metavar="FILE")
+    command("report", "write one self-contained HTML page").add_argument("-o", "--output", metavar="OUT")
+    command("rollback", "move a site's champion back one version").add_argument("site", metavar="SITE")
+    sites = command("promote", "make a site's newest model its champion by hand").add_mutually_exclusive_group(
+        required=True
     )
-    command("report", "checking", "write one self-contained HTML page").add_argument("-o", "--output", metavar="OUT")
-    command("rollback", "serving", "move a site's champion back one version").add_argument("site", metavar="SITE")
-    command("promote", "serving", "make a site's newest model its champion by hand").add_argument(
-        "site", metavar="SITE"
-    )
-    sub = command("up", "serving", "run the Prefect server, the schedules and the MLflow UI until Ctrl-C")
+    sites.add_argument("site", nargs="?", metavar="SITE")
+    sites.add_argument("--all", action="store_true", help="every target")
+    sub = command("retire", "stop a target's fits, alerts and predictions, and keep its history")
+    sub.add_argument("site", metavar="SITE")
+    sub.add_argument("--undo", action="store_true", help="serve it again")
+    sub = command("prune", "free the stored rows and models that no champion, rollback or registered version needs")
+    sub.add_argument("--dry-run", action="store_true", help="only show what would go")
+    sub = command("up", "run the Prefect server, the schedules and the MLflow UI until Ctrl-C")
     sub.add_argument("--host", default="127.0.0.1", help="the servers have no login, so think before changing this")
     sub.add_argument("--prefect-port", type=int, default=4200, metavar="PORT", help="0 picks a free one")
     sub.add_argument("--mlflow-port", type=int, default=5000, metavar="PORT", help="0 picks a free one")
-    sub = command("deployments", "setup", "print a prefect.yaml for your own Prefect server")
+    sub = command("deployments", "print a prefect.yaml for your own Prefect server")
     sub.add_argument("--pool", default="drol", help="the work pool (default: %(default)s)")
 
     federate = commands.add_parser("federate", help="one step of the exchange between sites that cannot share rows")
@@ -91,20 +95,20 @@ def build_parser() -> argparse.ArgumentParser:
         "combine": "anywhere: solve for the weights and register the models",
         "status": "say whose turn it is",
     }.items():
-        sub = command(name, "federated", summary, steps)
+        sub = command(name, summary, steps)
         sub.add_argument(
             "--exchange", metavar="DIR", help="the folder of exchange files (default: exchange/ beside the config)"
         )
         sub.add_argument("--period", help="needed unless the config's period is `all`")
         if name in ("fit", "summarise", "correct"):
             sub.add_argument("--site", required=True)
-    command("show", "federated", "print all that an exchange file holds", steps).add_argument("file", metavar="FILE")
+    command("show", "print all that an exchange file holds", steps).add_argument("file", metavar="FILE")
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
-    from flows.cli import display
+    from flows.cli import commands, display
 
     display.log_to_stderr()
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
@@ -117,10 +121,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             display.render(result, stdout)
 
     options.show = show
-    module, name = options.handler
     try:
         with redirect_stdout(sys.stderr):  # stdout is for the result alone
-            result = getattr(import_module(f"flows.cli.{module}"), name)(options)
+            result = commands.HANDLERS[options.command](options)
         if result is None:
             return 0
         show(result)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from drol.project.config import Config, load_config
 from flows.cli.display import Result
-from flows.cli.running import absolute, flow_runner, quick_imports
+from flows.cli.running import absolute, quick_imports
+from flows.servers.services import prefect_api
 
 log = logging.getLogger(__name__)
 
@@ -16,26 +17,27 @@ ALERT = 3
 def validate(options: Namespace) -> Result:
     config = load_config(options.config)
     with quick_imports():
-        from drol.io.tables.dataset import Dataset
+        from drol.io.workspace import Workspace
 
-        data = Dataset(config)
-        data.require_sites()
+        workspace = Workspace(config)
+        workspace.require_sites()
         from data_contracts.validation import check, refusal
+        from drol.project.plan import period_named
 
-    notes, rows, breaches = data.unplaced_notes(), [], []
-    for period in [data.period_named(options.period)] if options.period else data.periods:
-        name, sites = config.calendar.name(period), data.read([period], [*config.sources, *data.targets])
+    data, rows, breaches = workspace.data, [], []
+    notes = [note.text for note in (*data.unplaced_notes(), *data.stray_notes())]
+    for period in [period_named(options.period, data.extent)] if options.period else data.periods:
+        name, sites = config.calendar.name(period), data.read([period], [*config.sources, *workspace.targets])
         found, expectations = check(config, data.schema, name, sites)
         breaches += found
-        notes += [note for site in sites for note in site.notes]
-        count = sum(len(site.time) for site in sites)
+        notes += [note.text for site in sites for note in site.notes]
         rows.append(
             {
                 "period": name,
                 "sites": len(sites),
-                "rows": count,
+                "rows": sum(map(len, sites)),
                 "expectations": expectations,
-                "finished": data.is_finished(period),
+                "finished": data.extent.is_finished(period, config.local_time()),
             }
         )
     for note in notes:
@@ -47,10 +49,13 @@ def validate(options: Namespace) -> Result:
 
 
 def evaluate(options: Namespace) -> Result:
-    with flow_runner(load_config(options.config)) as run:
-        evaluations = run("evaluation.evaluate", options.period)
-    from drol.checks.evaluation import score_rows, summary_table, verdict
-
+    config = load_config(options.config)
+    with prefect_api(config) as wait:
+        with quick_imports():
+            from drol.checks.evaluation import score_rows, summary_table, verdict
+            from flows import evaluation
+        wait()
+        evaluations = evaluation.evaluate(str(config.path), options.period)
     if options.json:
         log.info(verdict(evaluations))
     table = summary_table(evaluations).reset_index().to_dict("records")
@@ -58,8 +63,12 @@ def evaluate(options: Namespace) -> Result:
 
 
 def monitor(options: Namespace) -> Result:
-    with flow_runner(load_config(options.config)) as run:
-        findings = run("monitoring.monitor", options.file and absolute(options.file))
+    config = load_config(options.config)
+    with prefect_api(config) as wait:
+        with quick_imports():
+            from flows import monitoring
+        wait()
+        findings = monitoring.monitor(str(config.path), options.file and absolute(options.file))
     rows = [finding.row() for finding in findings]
     counts = {status: sum(row["status"] == status for row in rows) for status in ("alert", "unknown", "ok")}
     summary = ", ".join(f"{count} {status}" for status, count in counts.items())
@@ -77,12 +86,13 @@ def write_report(config: Config, output: str | None) -> Path:
     from drol.io.locks import writing
     from drol.io.paths import write_text
     from drol.io.registry.tracking import tracker
+    from drol.io.workspace import Workspace
     from drol.names import slug
     from drol.report.page import render
 
     path = Path(output).resolve() if output else config.workspace_path / "reports" / f"{slug(config.name)}.html"
     with writing(config.workspace_path):
-        write_text(path, render(config))
+        write_text(path, render(Workspace(config)))
         with tracker(config) as mlflow:
             mlflow.log_report(path)
     return path

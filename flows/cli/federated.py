@@ -2,31 +2,44 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from drol.errors import listing
-from drol.project.config import load_config
+from drol.project.config import Config, load_config
 from flows.cli.display import Result
-from flows.cli.running import absolute, flow_runner
+from flows.cli.running import absolute, quick_imports
 from flows.cli.training import describe
+from flows.servers.services import prefect_api
 
 
-def _step(options: Namespace) -> Result:
-    with flow_runner(load_config(options.config)) as run:
-        files = run("federation.take_step", options.handler[1], options.site, _folder(options), options.period)
-    lines = [f"Hand on {file}" for file in files] or ["Every summary is already answered."]
-    return Result(
-        {"files": list(map(str, files))}, lines=[*lines, "`drol federate show FILE` prints all that a file holds."]
-    )
+def fit(options: Namespace) -> Result:
+    with _ready(options) as config:
+        from flows import federation
+
+        return _hand_on(federation.fit(str(config.path), options.site, _folder(options), options.period))
 
 
-fit = summarise = correct = _step
+def summarise(options: Namespace) -> Result:
+    with _ready(options) as config:
+        from flows import federation
+
+        return _hand_on(federation.summarise(str(config.path), options.site, _folder(options), options.period))
+
+
+def correct(options: Namespace) -> Result:
+    with _ready(options) as config:
+        from flows import federation
+
+        return _hand_on(federation.correct(str(config.path), options.site, _folder(options), options.period))
 
 
 def combine(options: Namespace) -> Result:
-    config = load_config(options.config)
-    with flow_runner(config) as run:
-        return describe(config, run("federation.combine", _folder(options), options.period))
+    with _ready(options) as config:
+        from flows import federation
+
+        return describe(config, federation.combine(str(config.path), _folder(options), options.period))
 
 
 def status(options: Namespace) -> Result:
@@ -47,6 +60,23 @@ def show(options: Namespace) -> Result:
     open_parcel(Path(options.file))
     header, _, body = Path(options.file).read_text(encoding="utf-8").partition("\n")
     return Result(json.loads(body, parse_constant=lambda _: None), lines=[header, body.replace("\\n", "\n")])
+
+
+@contextmanager
+def _ready(options: Namespace) -> Iterator[Config]:
+    config = load_config(options.config)
+    with prefect_api(config) as wait:
+        with quick_imports():
+            from flows import federation  # noqa: F401
+        wait()
+        yield config
+
+
+def _hand_on(files: list[Path]) -> Result:
+    lines = [f"Hand on {file}" for file in files] or ["Every summary is already answered."]
+    return Result(
+        {"files": list(map(str, files))}, lines=[*lines, "`drol federate show FILE` prints all that a file holds."]
+    )
 
 
 def _folder(options: Namespace) -> str | None:

@@ -1,31 +1,13 @@
-"""What the commands share: a Prefect server for as long as they need one, and quick imports."""
+"""What the commands share.
+
+A command imports its flow inside `prefect_api`: Prefect reads the server's address at import, and the libraries
+load while the server starts.
+"""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-from drol.project.config import Config
-
-
-@contextmanager
-def flow_runner(config: Config, prepare: Callable[[], object] = lambda: None) -> Iterator[Callable[..., Any]]:
-    """Yields a function that runs a flow by name. Libraries load, and `prepare` runs, while the server starts."""
-    from flows.servers.services import prefect_api
-
-    with prefect_api(config) as wait:
-
-        def run(name: str, *arguments: Any) -> Any:
-            module, _, function = name.rpartition(".")
-            with quick_imports():
-                flow = getattr(import_module(f"flows.{module}"), function)
-            prepare()
-            wait()
-            return flow(str(config.path), *arguments)
-
-        yield run
 
 
 @contextmanager

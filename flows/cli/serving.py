@@ -2,9 +2,7 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from drol.errors import DataError, suggest
 from drol.names import key
@@ -19,58 +17,48 @@ def predict(options: Namespace) -> Result:
     config, output = load_config(options.config), Path(options.output)
     with quick_imports():
         from drol.io.tables.files import find_files
+        from drol.io.workspace import Workspace
         from drol.operations.predicting import Scorer
 
-    scorer = Scorer(config)
+    scorer = Scorer(Workspace(config), skip_unknown=options.skip_unknown)
     notes = scorer.write(
         find_files([absolute(options.file)], config.formats.encoding, str(config.workspace_path)), output
     )
     for note in notes:
         log.warning(note)
     rows = [
-        {"site": served.site, "model_period": served.label, "model_version": served.version, "rows": count}
-        for served, count in scorer.rows.items()
+        {"site": site, "model_period": label, "model_version": number, "rows": count}
+        for (site, label, number), count in scorer.rows.items()
     ]
     data = {"output": str(output), "rows": scorer.rows.total(), "models": rows, "notes": notes}
     return Result(data, rows, [f"Wrote {scorer.rows.total():,} predictions to {output}."])
 
 
 def weights(options: Namespace) -> Result:
-    from drol.io.store import Store
+    from drol.io.workspace import Workspace
+    from drol.method.records import Mixture
 
-    config = load_config(options.config)
-    store = Store.of(config)
-    builds = store.builds(config)
-    if not builds:
-        raise DataError("No model has been fitted yet. Run `drol run` first.")
-    chosen = [
-        build for build in builds if (key(build.label) == key(options.period) if options.period else not build.forward)
-    ]
+    workspace = Workspace(load_config(options.config))
+    workspace.require_models()
+    versions = [version for serving in workspace.servings() for version in serving.by_label.values()]
+    versions.sort(key=lambda version: version.fit.rank(workspace.config.calendar))
+    chosen = [v for v in versions if (key(v.fit.label) == key(options.period) if options.period else not v.fit.forward)]
     if options.period and not chosen:
-        raise DataError(
-            f"No models are stored for {options.period!r}. {suggest(options.period, [build.label for build in builds])}"
-        )
+        labels = [version.fit.label for version in versions]
+        raise DataError(f"No models are stored for {options.period!r}. {suggest(options.period, labels)}")
     data, rows = [], []
-    for build in chosen:
-        for target in build.targets:
-            if not options.target or key(target.site) == key(options.target):
-                mixture, place = store.get(target.mixture), {"period": build.label, "target": target.site}
-                by_source = dict(zip(mixture.models, mixture.weights.tolist(), strict=True))
-                data += [{**place, "source": source, "weight": weight} for source, weight in by_source.items()]
-                rows.append({**place, **{f"{source} ": weight for source, weight in by_source.items()}})
+    for version in chosen:
+        if not options.target or key(version.site) == key(options.target):
+            mixture = workspace.store.get(version.mixture, Mixture)
+            place = {"period": version.fit.label, "target": version.site}
+            by_source = dict(zip(mixture.models, mixture.weights.tolist(), strict=True))
+            data += [{**place, "source": source, "weight": weight} for source, weight in by_source.items()]
+            rows.append({**place, **{f"{source} ": weight for source, weight in by_source.items()}})
     if options.target and not data:
-        known = sorted({target.site for build in chosen for target in build.targets})
+        known = sorted({version.site for version in chosen})
         raise DataError(f"Target {options.target!r} has no model. {suggest(options.target, known)}")
     many_sources = any(len(row) > 14 for row in rows)
     return Result(data, [row for row in data if row["weight"]] if many_sources else rows)
-
-
-def rollback(options: Namespace) -> Result:
-    return _move_champion(options, lambda champions: champions.roll_back(options.site))
-
-
-def promote(options: Namespace) -> Result:
-    return _move_champion(options, lambda champions: champions.promote(options.site))
 
 
 def up(options: Namespace) -> None:
@@ -86,14 +74,3 @@ def up(options: Namespace) -> None:
 
     log.info("Starting the servers.")
     serve(load_config(options.config), options.host, options.prefect_port, options.mlflow_port, announce)
-
-
-def _move_champion(options: Namespace, move: Callable[[Any], Any]) -> Result:
-    from drol.io.locks import writing
-    from drol.operations.champions import Champions
-
-    config = load_config(options.config)
-    with writing(config.workspace_path):
-        served = move(Champions(config))
-    data = {"site": served.site, "model_period": served.label, "model_version": served.version}
-    return Result(data, lines=[f"The champion of {served.site} is now version {served.version} ({served.label})."])

@@ -9,7 +9,8 @@ from pathlib import Path
 from drol.errors import ConfigError
 from drol.project.config import load_config
 from flows.cli.display import Result
-from flows.cli.running import flow_runner
+from flows.cli.running import quick_imports
+from flows.servers.services import prefect_api
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +20,13 @@ def demo(options: Namespace) -> Result:
 
     log.info("Simulating four labelled stations and three targets.")
     config = load_config(write_demo(Path(options.folder)))
-    with flow_runner(config) as run:
-        outcome = run("training.backfill")
-        evaluations = run("evaluation.evaluate")
-        run("monitoring.monitor")
+    with prefect_api(config) as wait:
+        with quick_imports():
+            from flows import evaluation, monitoring, training
+        wait()
+        outcome = training.backfill(str(config.path))
+        evaluations = evaluation.evaluate(str(config.path))
+        monitoring.monitor(str(config.path))
     from drol.checks.evaluation import verdict
     from flows.cli.checking import write_report
     from flows.cli.training import describe

@@ -7,20 +7,19 @@ import yaml
 from drol.errors import ConfigError
 from drol.names import slug
 from drol.project.config import Config, Schedule
-from drol.project.periods import Calendar
 from flows import LOGGERS
 
 RUN_ENVIRONMENT = {"PREFECT_LOGGING_EXTRA_LOGGERS": ",".join(LOGGERS), "PYTHONSAFEPATH": "1"}
 _HEADER = """\
 # Deployments for your own Prefect server and a process worker that has drol installed:
 #   {setup}prefect deploy --all
-# `drol deployments` writes this file for one config, with schedules that follow its period and time zone.
+# `drol deployments` writes this file for one config, with its schedules and time zone.
 """
 
 
 def describe(config: Config | None) -> list[dict[str, Any]]:
-    """Deployments in `prefect.yaml`'s terms. Without a config: seasons, UTC, and the path in DROL_CONFIG."""
-    calendar, schedule = (config.calendar, config.schedule) if config else (Calendar(), Schedule())
+    """Deployments in `prefect.yaml`'s terms. Without a config: UTC, and the path in DROL_CONFIG."""
+    schedule = config.schedule if config else Schedule()
     name, path = (slug(config.name), str(config.path)) if config else ("drol", "{{ $DROL_CONFIG }}")
 
     def deployment(kind: str, entrypoint: str, cron: str | None = None, **parameters: Any) -> dict[str, Any]:
@@ -32,7 +31,7 @@ def describe(config: Config | None) -> list[dict[str, Any]]:
         schedules = [{"cron": _checked(cron), "timezone": config.timezone if config else "UTC"}] if cron else []
         return {**described, "schedules": schedules}
 
-    retrain = deployment("retrain", "training.retrain", schedule.retrain or f"0 3 1 {calendar.cron_months()} *")
+    retrain = deployment("retrain", "training.retrain", schedule.retrain)
     if config and config.alerts.retrain:
         expect = [f"drol.alert.{check}" for check in ("source_fit", "weights", "reward")]
         retrain["triggers"] = [{"type": "event", "match": {"prefect.resource.id": f"drol.{name}"}, "expect": expect}]

@@ -48,7 +48,7 @@ def _prefect(socket_number: str, *, embedded: bool) -> None:
 def _mlflow(config_path: str, host: str, port: str) -> None:
     from mlflow.cli import server
 
-    from drol.io.registry.tracking import tracking_uri
+    from drol.io.registry.connection import tracking_uri
     from drol.project.config import load_config
 
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
@@ -83,10 +83,13 @@ def _runner(config_path: str) -> None:
 
 def main(role: str, *arguments: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if role in ("prefect", "embedded"):
-        _prefect(*arguments, embedded=role == "embedded")
-    else:
-        {"mlflow": _mlflow, "runner": _runner}[role](*arguments)  # type: ignore[operator]
+    match (role, *arguments):
+        case ("prefect" | "embedded", socket_number):
+            _prefect(socket_number, embedded=role == "embedded")
+        case ("mlflow", config_path, host, port):
+            _mlflow(config_path, host, port)
+        case ("runner", config_path):
+            _runner(config_path)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from drol.errors import ConfigError
+from drol.errors import ConfigError, DrolError
 from drol.io.locks import file_lock, is_held, writing
 from drol.project.config import Config
 from flows.servers.deployments import RUN_ENVIRONMENT, describe
@@ -37,7 +37,7 @@ def up(
             if not os.environ.get("PREFECT_API_URL"):
                 wait = stack.enter_context(prefect_server(config, embedded=False, host=host, port=prefect_port))
             names = [deployment["name"] for deployment in describe(config)]
-            from drol.io.registry.tracking import prepare_local_store
+            from drol.io.registry.connection import prepare_local_store
 
             prepare_local_store(config)
             mlflow_address, mlflow = os.environ.get("MLFLOW_TRACKING_URI", ""), None
@@ -72,24 +72,23 @@ def _deployed(names: list[str]) -> bool:
 
 
 def _catch_up(config: Config, retrain: str) -> None:
-    """Start a run now if a period ended while nothing was running."""
+    """Start the daily run now if a period ended while nothing was running."""
     from prefect.deployments import run_deployment
 
-    from drol.io.store import Store
-    from drol.io.tables.dataset import Dataset
+    from drol.io.workspace import Workspace
+    from drol.project.plan import Retrain, unfitted
 
-    closed = [build.period for build in Store.of(config).builds(config) if not build.forward and not build.open_after]
-    if not closed:
+    workspace = Workspace(config)
+    if not workspace.history.sites or config.period == "all":
         return
     try:
-        data = Dataset(config)
-    except ValueError as error:  # the scheduled runs will alert on it; the servers can still start
+        extent = workspace.data.extent
+        # Data that end long ago, as an example's do, are caught up with only as far as they go.
+        due = min(config.local_time(), config.calendar.start(extent.upcoming()))
+        missed = unfitted(Retrain(), config, extent, workspace.history, due)
+    except DrolError as error:  # the scheduled runs will alert on it; the servers can still start
         log.warning("%s", error)
         return
-    missed = [
-        period for period in data.periods if period > config.calendar.parse(closed[-1]) and data.is_finished(period)
-    ]
     if missed:
-        log.info("Catching up to %s.", config.calendar.name(missed[-1]))
-        due = config.calendar.start(missed[-1] + 1).isoformat()
-        run_deployment(f"drol-retrain/{retrain}", parameters={"as_of": due}, timeout=0)
+        log.info("Catching up to %s.", missed[-1])
+        run_deployment(f"drol-retrain/{retrain}", parameters={"as_of": due.isoformat()}, timeout=0)

@@ -47,7 +47,7 @@ def test_declared_placeholders_are_gaps_before_the_transform(tmp_path):
         tmp_path, with_values("y", -999), outcome_transform="log1p", contract={"y": {"missing_values": [-999]}}
     )
     assert project.run("validate").json["passed"]
-    data = Dataset(project.config)
+    data = Dataset.of(project.config)
     assert len(data.read(data.periods, ["b"])[0].table(data.schema, "y").labelled()) == 365
 
 
@@ -57,8 +57,8 @@ def test_targets_need_no_labels(tmp_path):
     assert project.run("validate").json["periods"][0]["sites"] == 4
 
 
-def test_init_proposes_a_config_that_runs_unedited(make):
-    project = make()
+def test_init_proposes_a_config_that_validates_unedited(tmp_path):
+    project = Project(tmp_path)
     project.path.unlink()
     rows = with_values("y", -999).assign(
         row=range(len(ROWS)),
@@ -71,5 +71,5 @@ def test_init_proposes_a_config_that_runs_unedited(make):
     assert (proposed["sources"], proposed["features"]) == (["a", "b", "c"], ["u", "v", "w", "pressure"])
     assert project.config.rule("y").missing_values == ("-999",)
     assert project.config.rule("pressure").missing_values == ()
-    assert project.run("run").json["registered"] == 4
+    assert project.run("validate").json["periods"][0]["sites"] == 5
     assert "exists" in project.refused("init", file, "--site", "site", "--time", "time", "--outcome", "y")

@@ -7,7 +7,6 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import pytest
 from distributed import Client
 from mlflow import MlflowClient
 from pyarrow import fs
@@ -133,7 +132,6 @@ def test_dask_s3_and_postgres_give_the_local_weights_though_a_worker_is_killed(m
 
 
 def test_an_absent_scheduler_is_named(make):
-    pytest.importorskip("prefect_dask")
     import dask
 
     with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):

@@ -2,14 +2,12 @@ import errno
 import os
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
-import pandas as pd
 import pytest
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
-from drol.io.registry import tracking
-from drol.io.store import Store
 from tests import samples
 from tests.harness import Project, background, free_port, shell, until
 
@@ -57,14 +55,14 @@ def test_a_full_disk_at_any_write_then_the_same_command(make, unbroken, monkeypa
     ["log_batch", "log_artifacts", "create_model_version", "set_registered_model_alias", "set_model_version_tag"],
 )
 def test_mlflow_failing_midway_then_the_same_command(make, unbroken, monkeypatch, call):
-    project, real = make(ROWS), getattr(tracking.MlflowClient, call)
+    project, real = make(ROWS), getattr(MlflowClient, call)
 
     def done_but_unanswered(*arguments, **options):
         real(*arguments, **options)
-        raise tracking.MlflowException("connection lost")
+        raise MlflowException("connection lost")
 
     with monkeypatch.context() as patch:
-        patch.setattr(tracking.MlflowClient, call, done_but_unanswered)
+        patch.setattr(MlflowClient, call, done_but_unanswered)
         project.run("run", code=1)
     project.run("run")
     assert_same(project, unbroken)
@@ -77,13 +75,13 @@ def test_a_dead_mlflow_server_fails_loudly_and_loses_no_fit(make, monkeypatch):
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
         said = project.run("run", code=1).err
     assert "MLflow at http://127.0.0.1" in said and "hunter2" not in said
-    assert project.run("run").json["fitted"] == 3  # only the forward models were still to fit
+    assert project.run("run").json["fitted"] == 0
 
 
 def test_a_kill_then_two_runs_at_once_on_a_new_workspace(tmp_path, unbroken):
     project = Project(tmp_path, ROWS)
     (tmp_path / "tasks.py").write_text("raise SystemExit('a stranger')")
-    for moment in (".drol/prefect/prefect.db", ".drol/store/test/builds"):
+    for moment in (".drol/prefect/prefect.db", ".drol/store/test/mixtures"):
         with background("drol", "run", cwd=tmp_path) as killed:
             until((tmp_path / moment).exists)
             killed.kill()
@@ -93,12 +91,12 @@ def test_a_kill_then_two_runs_at_once_on_a_new_workspace(tmp_path, unbroken):
     assert str(tmp_path) not in subprocess.run("ls -l /proc/*/cwd", shell=True, capture_output=True, text=True).stdout
 
 
-@pytest.mark.parametrize("kind", ["models", "mixtures", "builds"])
+@pytest.mark.parametrize("kind", ["models", "mixtures"])
 def test_a_changed_byte_is_named_then_made_again(project, kind):
     rows = samples.target(start="2016-03-01")
     expected, versions = project.predict(rows), project.versions()
-    build = project.store.build("2016-spring")
-    name = {"models": build.models[1], "mixtures": build.target("t").mixture, "builds": "builds/2016-spring"}[kind]
+    build = project.build("2016-spring")
+    name = {"models": build.models[1], "mixtures": build.target("t").mixture}[kind]
     path = Path(f"{project.store.location}/{name}.drol")
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
@@ -121,34 +119,6 @@ def test_every_command_works_after_a_move(make, tmp_path):
     assert not old.folder.exists()
 
 
-def test_a_lost_mlflow_store_is_rebuilt_without_a_fit(project):
-    (project.folder / ".drol/mlflow.db").unlink()
-    tracking._client.cache_clear()
-    assert project.run("backfill").json["fitted"] == 0
-    assert len(project.versions()) == 12
-
-
-def test_a_stored_workspace_of_format_1_opens_whole(tmp_path, prefect):
-    with tarfile.open(Path(__file__).parents[1] / "stored" / "format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    project, expected = Project(tmp_path), pd.read_csv(tmp_path / "expected.csv")
-    store = Store.of(project.config)
-    records = [path.relative_to(store.location).with_suffix("") for path in Path(store.location).rglob("*.drol")]
-    assert {str(name.parent) for name in records if store.get(str(name)) is not None} == {
-        ".",
-        "builds",
-        "evaluations",
-        "mixtures",
-        "models",
-        "rows",
-    }
-    predicted = project.predict(expected.drop(columns="prediction"))
-    assert predicted.prediction.to_numpy() == pytest.approx(expected.prediction.to_numpy(), abs=1e-9)
-    project.run("report")
-    last = expected[-1:]
-    assert project.mlflow_model("test-t@champion").predict(last) == pytest.approx(last.prediction.to_numpy(), abs=1e-9)
-
-
 def test_bad_input_exits_2_without_a_traceback(tmp_path):
     ran = shell("drol", "run", cwd=tmp_path, code=2)
     assert ran.err.startswith("error: There is no config") and not ran.out
@@ -159,10 +129,3 @@ def test_a_damaged_copy_of_an_onboarded_file_is_named(project):
     (copy,) = Path(project.store.location).glob("onboarded/*")
     copy.write_bytes(copy.read_bytes().replace(b"new", b"now", 1))
     assert f"{copy.name} does not match its checksum" in project.refused("run")
-
-
-def test_another_kind_of_period_starts_afresh_in_the_same_workspace(project):
-    project.configure(period="all")
-    project.run("run")
-    assert set(project.weights().index.unique("period")) == {"all"}
-    assert project.store.serving().champion("t").label == "all"

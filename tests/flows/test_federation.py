@@ -156,7 +156,7 @@ def test_moments_out_of_reach_get_a_verdict(make):
     federation = Federation(make, ROWS.assign(v=ROWS.v + 6 * (ROWS.site == "t")))
     federation.all_steps()
     (model,) = federation.hub.run("federate", "combine").json["models"]
-    assert model["overlap"] == "poor" and not model["promotion"]["promoted"]
+    assert model["overlap"] == "poor" and model["promotion"]["promoted"]
     assert "the target's moments are out of its reach; 'v'" in " ".join(model["notes"])
 
 

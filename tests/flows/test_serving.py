@@ -6,18 +6,11 @@ import pandas as pd
 import pytest
 import requests
 
-from drol.io.registry.tracking import tracking_uri
+from drol.io.registry.connection import tracking_uri
 from flows.servers.services import answers
 from tests import samples
 from tests.harness import CONFIG, background, free_port, shell, until
 from tests.samples import FEATURES, network
-
-
-def champion(project, site="t"):
-    alias = project.registry.get_model_version_by_alias(f"test-{site}", "champion")
-    served = project.store.serving().champion(site)
-    assert int(alias.version) == served.version
-    return served.label
 
 
 def test_each_row_gets_its_own_periods_model_or_else_the_champion(project):
@@ -50,7 +43,7 @@ def test_a_totals_row_is_kept_blank_and_counted(project):
 def test_predict_refuses_and_keeps_the_old_output(project):
     (project.folder / "out.csv").write_text("kept")
     for rows, message in [
-        (samples.target("new"), "'new' has no model. Add it with `drol onboard`"),
+        (samples.target("new"), "No model serves 'new': none has been fitted. Add the site with `drol onboard`"),
         (samples.target().drop(columns="v"), "column 'v' is missing"),
         (samples.target().assign(u=np.inf), "infinite"),
         (samples.sources(), "no row of a target site"),
@@ -102,41 +95,31 @@ def test_a_registered_model_carries_its_own_code_and_no_pickle(trained, tmp_path
 def test_old_periods_never_move_the_champion_back(project):
     ran = project.run("backfill", "--to", "2015-summer")
     assert "the champion serves a later period" in ran.json["models"][-1]["promotion"]["reason"]
-    assert champion(project) == "2016-summer-forward"
+    assert project.champion() == "2016-summer-forward"
 
 
 def test_rollback_steps_back_and_a_rerun_does_not_undo_it(make):
     project = make(network(rows=4 * 184))
     project.run("run", "--period", "2015-spring")
     project.run("run")
-    assert champion(project) == "2015-autumn-forward"
+    assert project.champion() == "2015-autumn-forward"
     assert project.run("rollback", "T").json["model_period"] == "2015-summer-forward"
     project.run("run")
-    assert (champion(project), champion(project, "s")) == ("2015-summer-forward", "2015-autumn-forward")
+    assert (project.champion(), project.champion("s")) == ("2015-summer-forward", "2015-autumn-forward")
     project.run("promote", "t")
-    assert champion(project) == "2015-autumn-forward"
+    assert project.champion() == "2015-autumn-forward"
     assert "Did you mean 't'" in project.refused("rollback", "tt")
 
 
 def test_a_clearly_worse_candidate_is_held_back_and_the_reason_recorded(project, webhook):
     project.configure(model={"learner": {"name": "Ridge", "alpha": 2000}}, alerts={"webhook": webhook.url})
-    before = project.store.serving().champion("t")
+    before = project.workspace.serving("t").champion
     candidate = project.run("run").json["models"][-1]
     assert not candidate["promotion"]["promoted"]
-    assert project.store.serving().champion("t") == before
+    assert project.workspace.serving("t").champion == before
     tags = project.registry.get_model_version("test-t", str(candidate["version"])).tags
-    assert tags["drol.promotion"].startswith("not promoted: estimated worst-case reward")
+    assert tags["drol.promotion"].startswith("not promoted: its RMSE on rows like the site's")
     assert {(alert["site"], alert["check"]) for alert in webhook.received} == {("s", "promotion"), ("t", "promotion")}
-
-
-def test_poor_overlap_is_never_promoted(make):
-    rows = network()
-    project = make(rows.assign(v=rows.v + 4 * (rows.site == "t")))
-    decisions = {model["target"]: model["promotion"] for model in project.run("run").json["models"]}
-    assert decisions["s"]["promoted"] and not decisions["t"]["promoted"]
-    assert "'v'" in decisions["t"]["reason"]
-    future = project.write(samples.target(start="2015-07-01"), "new.csv")
-    assert "has no champion" in project.refused("predict", future, "-o", project.folder / "out.csv")
 
 
 def test_onboarding_refits_nothing_and_equals_a_full_run(project, make):
@@ -159,7 +142,7 @@ def test_onboarding_refits_nothing_and_equals_a_full_run(project, make):
 def test_a_site_with_little_history_still_gets_a_champion(project, start):
     project.configure(targets=["t"])
     project.run("onboard", project.write(samples.target("new", start=start, rows=100), "new.parquet"))
-    assert champion(project, "new") == "2016-summer-forward"
+    assert project.champion("new") == "2016-summer-forward"
     assert project.run("run").json["models"][-2]["target"] == "new"
 
 

@@ -128,7 +128,7 @@ def test_an_unfinished_season_is_fitted_only_on_request_and_flagged(make):
     assert served.tolist() == ["2015-summer", "2015-summer", "2015-summer-forward"]
     project.write(network(rows=4 * 170))
     project.run("run", "--period", "2015-summer")
-    assert project.store.serving().champion("t").label == "2015-summer"
+    assert project.champion() == "2015-summer"
 
 
 def test_a_late_run_takes_its_period_from_when_it_was_due_and_catches_up(make):
@@ -137,16 +137,17 @@ def test_a_late_run_takes_its_period_from_when_it_was_due_and_catches_up(make):
     project = make(network(rows=4 * 458), timezone="Asia/Shanghai")
     project.run("run", "--period", "2015-spring")
     outcome = retrain(str(project.path), datetime(2016, 2, 29, 19, tzinfo=UTC))  # 03:00 on 1 March there
-    assert [build.label for build in outcome.builds] == [
+    assert [build.fit.label for build in outcome.builds] == [
+        "2015-spring",
         "2015-summer",
         "2015-autumn",
         "2015-winter",
         "2016-spring-forward",
     ]
-    assert outcome.builds[-1].trained_on == ("2015-spring",)
+    assert outcome.builds[-1].fit.trained_on == ("2015-spring",)
     with pytest.raises(DataError, match="2016-summer has ended, but none of its rows have arrived"):
         retrain(str(project.path), datetime(2016, 9, 1, tzinfo=UTC))
-    assert project.store.serving().champion("t").label == "2016-autumn-forward"
+    assert project.champion() == "2016-autumn-forward"
 
 
 def test_awkward_names_work_stay_distinct_and_stay_text(make, tmp_path):

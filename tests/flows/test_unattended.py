@@ -101,7 +101,7 @@ def test_drol_up(live, webhook):
     ) as up:
         addresses = json.loads("".join(iter(up.stdout.readline, "}\n")) + "}")
         api = Api(addresses["prefect_api"])
-        assert api.deployment("retrain")["schedules"][0]["schedule"]["cron"] == "0 3 1 3,6,9,12 *"
+        assert api.deployment("retrain")["schedules"][0]["schedule"]["cron"] == "0 3 * * *"
         run_unattended(live, api, MlflowClient(addresses["mlflow"], addresses["mlflow"]), webhook)
         until(lambda: len(api.finished("retrain")) == 2)  # the alert's event started the second
 

@@ -61,7 +61,7 @@ def test_a_record_can_name_no_other_class():
 
 def test_a_newer_format_is_not_taken_for_damage():
     with pytest.raises(ConfigError, match="Upgrade drol"):
-        codec.decode(signed(b"drol-record 2 text", b"{}"))
+        codec.decode(signed(b"drol-record 3 text", b"{}"))
 
 
 @pytest.mark.parametrize("learner", [None, RandomForestRegressor(3), HistGradientBoostingRegressor(max_iter=3)])

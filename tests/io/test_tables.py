@@ -18,7 +18,7 @@ DAILY = ROWS.assign(time=ROWS.time.dt.floor("D"))
 
 def fingerprints(project):
     """Equal fingerprints mean equal weights: they are all that a fit depends on."""
-    data = Dataset(project.config)
+    data = Dataset.of(project.config)
     sites = data.read(data.periods, data.present)
     return {rows.site.lower(): rows.table(data.schema, "y").canonical().fingerprint for rows in sites}
 
@@ -117,7 +117,7 @@ def test_an_integer_column_in_one_file_and_a_float_in_another(tmp_path):
     ["2015-05-31T16:00:00Z", "2015-06-01T00:00:00+08:00", "2015-06-01 00:00", pd.Timestamp("2015-05-31 16:00Z")],
 )
 def test_one_instant_at_a_seasons_edge(tmp_path, spelling):
-    data = Dataset(saved(tmp_path, parquet(ROWS.assign(time=spelling)), timezone="Asia/Shanghai").config)
+    data = Dataset.of(saved(tmp_path, parquet(ROWS.assign(time=spelling)), timezone="Asia/Shanghai").config)
     assert [data.calendar.name(period) for period in data.periods] == ["2015-summer"]
 
 
@@ -125,7 +125,7 @@ def test_one_instant_at_a_seasons_edge(tmp_path, spelling):
 def test_an_hour_repeated_by_daylight_saving_loses_no_row(tmp_path, aware):
     time = pd.date_range("2015-10-24", periods=len(ROWS), freq="h", tz="Europe/Berlin")
     rows = ROWS.assign(site="a", time=time if aware else time.tz_localize(None))
-    data = Dataset(saved(tmp_path, parquet(rows), timezone="Europe/Berlin").config)
+    data = Dataset.of(saved(tmp_path, parquet(rows), timezone="Europe/Berlin").config)
     assert len(data.read(data.periods, ["a"])[0].time) == len(ROWS)
 
 
@@ -204,4 +204,4 @@ def test_an_option_settles_ambiguous_dates(tmp_path):
 def test_too_many_periods_are_refused(tmp_path):
     rows = samples.site_rows("a", (1, 1, 1), 1300, start="1900-01-01", step="MS").assign(kind="x")
     with pytest.raises(DataError, match="limit is 1,200"):
-        Dataset(saved(tmp_path, parquet(rows), period="month").config)
+        Dataset.of(saved(tmp_path, parquet(rows), period="month").config)

@@ -26,6 +26,7 @@ def parse(**changes):
         ({"columns": {**CONFIG["columns"], "features": ["u", "Y"]}}, "outcome 'y' is also listed as a feature"),
         ({"columns": {**CONFIG["columns"], "site": "time"}}, "must be different columns"),
         ({"columns": {**CONFIG["columns"], "features": [f"f{n}" for n in range(1001)]}}, "at most 1000"),
+        ({"columns": {**CONFIG["columns"], "time": None}}, "columns.time is needed.*`period: all`"),
         ({"targets": ["A"]}, "'A' appears twice"),
         ({"timezone": "Asia/Shangai"}, "Did you mean 'Asia/Shanghai'"),
         ({"model": {"prior": {"radius": -1}}}, "radius must be 0 or more"),
@@ -93,12 +94,10 @@ def test_names_stay_as_typed_and_tags_run_nothing(tmp_path):
     assert load_config(tmp_path).sources == ("NO", "010", "1.50", "x")
 
 
-@pytest.mark.parametrize(
-    ("period", "months"), [("season", "3,6,9,12"), ("quarter", "1,4,7,10"), ("month", "*"), ("year", "1")]
-)
-def test_the_schedule_follows_the_period_and_timezone(period, months):
+@pytest.mark.parametrize("period", ["season", "year", "all"])
+def test_retraining_is_daily_on_the_configs_clock(period):
     retrain = describe(parse(period=period, timezone="Asia/Seoul"))[0]
-    assert retrain["schedules"] == [{"cron": f"0 3 1 {months} *", "timezone": "Asia/Seoul"}]
+    assert retrain["schedules"] == [{"cron": "0 3 * * *", "timezone": "Asia/Seoul"}]
 
 
 def test_prefect_yaml_holds_the_same_deployments_as_drol_up():

@@ -34,11 +34,6 @@ def test_a_wrong_period_name_shows_a_right_one(name):
         Calendar().parse(name)
 
 
-def test_forward_models_train_on_like_seasons_or_else_the_past_year():
-    assert Calendar().training_periods(108, list(range(100, 110))) == [100, 104]
-    assert Calendar().training_periods(103, [100, 101, 102]) == [100, 101, 102]
-
-
 names = st.text(max_size=60) | st.text("aA -_/.é7", max_size=5)
 
 

@@ -13,7 +13,8 @@ from drol.method.records import Mixture
 from drol.method.settings import Settings
 from drol.names import slug
 from drol.project.config import Config
-from drol.project.ledger import Build, TargetModel
+from drol.project.history import Serving, Version
+from drol.project.ledger import Build
 
 _REWARDS = ("estimated_worst_case_reward", "realised_reward")
 _MOST_CHARTED = 5  # MLflow draws one run's lines in one colour, with only so many kinds of dash
@@ -30,46 +31,59 @@ def tags(mixture: Mixture) -> dict[str, str]:
     return {"drol.target": mixture.target, "drol.overlap": mixture.verdict, "mlflow.note.content": ASSUMPTION}
 
 
-def timeline_point(target: TargetModel, mixture: Mixture) -> dict[str, float]:
+def promotion(serving: Serving, version: Version) -> str:
+    """What the gate, or a person, decided. Empty for a model that was never a candidate."""
+    decision = serving.decision(version)
+    if version.withdrawn:
+        return "withdrawn: its rows have left the data"
+    if decision.verdict == "recorded":
+        return ""
+    return f"{'promoted' if decision.verdict == 'promoted' else 'not promoted'}: {decision.reason}"
+
+
+def timeline_point(version: Version, mixture: Mixture) -> dict[str, float]:
     weights = {
         f"weight/{slug(site)}": float(weight) for site, weight in zip(mixture.models, mixture.weights, strict=True)
     }
-    rewards = [mixture.worst_case_reward, *([target.score.reward] if target.score else [])]
+    rewards = [mixture.worst_case_reward, *([version.score.reward] if version.score else [])]
     return {**weights, **dict(zip(_REWARDS, rewards, strict=False))}
 
 
-def of_target(config: Config, build: Build, target: TargetModel, mixture: Mixture) -> Content:
-    metrics = timeline_point(target, mixture)
+def of_version(version: Version, mixture: Mixture, build: Build | None) -> Content:
+    """`build` is None once a later fit has replaced the version's own."""
+    fit, metrics = version.fit, timeline_point(version, mixture)
     metrics |= {"level": mixture.level, "radius": mixture.radius, "rows": mixture.rows}
     for site, overlap in zip(mixture.models, mixture.overlaps, strict=True):
         if not math.isnan(overlap.effective_rows):
             metrics[f"effective_sample_size/{slug(site)}"] = overlap.effective_rows
-    if target.score:
-        metrics["realised_rmse"] = target.score.rmse
-    settings = (config.for_forward_models() if build.forward else config).settings
-    params = {field.name: str(getattr(settings, field.name)) for field in fields(Settings)}
-    params |= {"outcome_transform": build.schema.transform, "features": ", ".join(build.schema.features)}
-    params |= {"trained_on": ", ".join(build.trained_on), "fingerprint": mixture.fingerprint}
-    sources = list(mixture.models)
-    data = {source.site: source.fingerprint for source in build.sources}
-    documents = {
+    if version.score:
+        metrics["realised_rmse"] = version.score.rmse
+    params = {field.name: fit.terms.method[f"model.{field.name}"] for field in fields(Settings)}
+    if fit.forward:
+        params["same_days"] = str(False)
+    if fit.federated and params["density_ratio"] == Settings.density_ratio:
+        params["density_ratio"] = "moments"
+    params |= {"outcome_transform": mixture.schema.transform, "features": ", ".join(mixture.schema.features)}
+    params |= {"trained_on": ", ".join(fit.trained_on), "fingerprint": mixture.fingerprint}
+    documents: dict[str, Any] = {
         "gamma.json": {
-            "sources": sources,
+            "sources": list(mixture.models),
             "corrected": mixture.gamma.tolist(),
             "plugin": mixture.gamma_plugin.tolist(),
         },
         "diagnostics.json": {
             "sources": json.loads(mixture.diagnostics().to_json(orient="index")),
-            "notes": mixture.notes,
+            "notes": [note.text for note in mixture.notes],
             "assumption": ASSUMPTION,
         },
-        "fingerprints.json": {
-            "source_rows": data,
-            "source_models": mixture.models,
-            "target_rows": target.rows and target.rows.covariates,
-        },
-        "validation.json": {"passed": True, **asdict(build.validation)},
     }
+    if build:
+        documents["validation.json"] = _validation(build)
+        documents["fingerprints.json"] = {
+            "source_rows": {source.site: source.fingerprint for source in build.sources},
+            "source_models": mixture.models,
+            "target_rows": build.stored_rows(version.site),
+        }
     return Content(metrics, params, documents)
 
 
@@ -78,7 +92,11 @@ def of_build(build: Build) -> Content:
     metrics: dict[str, float] = {"sources": len(build.models), "targets": len(build.targets)}
     if rewards:
         metrics |= {"worst_realised_reward": min(rewards), "mean_realised_reward": sum(rewards) / len(rewards)}
-    return Content(metrics, {}, {"validation.json": {"passed": True, **asdict(build.validation)}})
+    return Content(metrics, {}, {"validation.json": _validation(build)})
+
+
+def _validation(build: Build) -> dict[str, Any]:
+    return {"passed": True, **asdict(build.validation), "notes": [note.text for note in build.validation.notes]}
 
 
 def of_evaluation(evaluation: Evaluation) -> Content:

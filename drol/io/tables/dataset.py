@@ -1,7 +1,7 @@
 """All the files of a config, read one period at a time."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -12,33 +12,29 @@ import pyarrow as pa
 
 from drol import limits
 from drol.errors import DataError, suggest
-from drol.io.store import Store
 from drol.io.tables.files import DataFile, find_files
-from drol.io.tables.reader import Reader, refuse_too_many_sites
+from drol.io.tables.reader import Reader
 from drol.io.tables.site_rows import SiteRows, join
+from drol.io.tables.survey import Survey, describe_strays, refuse_too_many_sites, survey
+from drol.method.notes import Note
 from drol.names import key
 from drol.parallel import thread_pool
 from drol.project.config import Config
-from drol.rows.schema import Schema
-
-_NEARLY_OVER = 0.05  # share of a period that may lack rows at its end
+from drol.project.extent import Extent, first_stray_day, usual_step
+from drol.project.ledger import Span
+from drol.rows.schema import ColumnAnchor, Schema
 
 
 class Dataset:
-    def __init__(self, config: Config, files: Sequence[DataFile] | None = None) -> None:
-        """The config's data and the onboarded sites' files, or just `files`."""
+    def __init__(self, config: Config, files: Sequence[DataFile]) -> None:
         self.config, self.calendar = config, config.calendar
-        onboarded: list[DataFile] = []
-        if files is None:
-            locations = [config.locate(location) for location in config.data]
-            files = find_files(locations, config.formats.encoding, skip=str(config.workspace_path))
-            onboarded = Store.of(config).onboarded_files()
         settings = config.model_dump_json()
-        self.readers = [_reader(file, settings) for file in [*files, *onboarded]]
-        self.onboarded = {key(site) for reader in self.readers[len(files) :] for _, site in reader.extent.rows}
+        self.readers = [_reader(file, settings) for file in files]
+        self._stray_from = self._find_strays()
+        self.surveys = {reader: self._survey(reader) for reader in self.readers}
         self.rows: Counter[tuple[int, str]] = Counter()
         self.sites = {key(site): site for site in (*config.sources, *(config.targets or ()))}
-        for (period, site), count in sorted(item for reader in self.readers for item in reader.extent.rows.items()):
+        for (period, site), count in sorted(item for found in self.surveys.values() for item in found.rows.items()):
             self.rows[period, key(site)] += count
             self.sites.setdefault(key(site), site)
         refuse_too_many_sites(len(self.sites), config)
@@ -49,75 +45,76 @@ class Dataset:
                 "Check the time column, or choose a longer period."
             )
 
+    @classmethod
+    def of(cls, config: Config, onboarded: Sequence[DataFile] = ()) -> "Dataset":
+        """The config's data, and any copies of onboarded files."""
+        locations = [config.locate(location) for location in config.data]
+        files = find_files(locations, config.formats.encoding, skip=str(config.workspace_path))
+        return cls(config, [*files, *onboarded])
+
+    @property
+    def files(self) -> list[DataFile]:
+        return [reader.file for reader in self.readers]
+
     @property
     def present(self) -> list[str]:
         return [self.sites[site] for site in sorted({site for _, site in self.rows})]
 
     @cached_property
-    def targets(self) -> list[str]:
-        if self.config.targets is None:
-            return [site for site in self.present if not self.config.is_source(site)]
-        wanted = {*map(key, self.config.targets), *self.onboarded} - set(map(key, self.config.sources))
-        return [self.sites[site] for site in sorted(wanted)]
+    def extent(self) -> Extent:
+        surveys, labelled = self.surveys.values(), dict[int, Span]()
+        for period, span in chain.from_iterable(found.labelled.items() for found in surveys):
+            labelled[period] = labelled[period] | span if period in labelled else span
+        end = max(span.last for found in surveys for span in found.sites.values())
+        step = usual_step(np.unique(np.concatenate([found.labelled_days for found in surveys])))
+        return Extent(self.calendar, tuple(self.periods), end, labelled, timedelta(days=step))
+
+    @property
+    def start(self) -> datetime:
+        return min(span.first for found in self.surveys.values() for span in found.sites.values())
 
     def has_rows(self, site: str, periods: Collection[int]) -> bool:
         return any(self.rows[period, key(site)] for period in periods)
 
-    def require_sites(self) -> None:
-        """Catch a misspelled site or a wrong column before any work is done."""
+    def require_rows_of(self, sites: Iterable[str]) -> None:
         present = set(map(key, self.present))
-        for site in (*self.config.sources, *(self.config.targets or ())):
+        for site in sites:
             if key(site) not in present:
                 raise DataError(
                     f"Site {site!r} has no rows in column {self.config.columns.site!r}. {suggest(site, self.present)}"
                 )
-        if not self.targets:
-            raise DataError(
-                "Every site in the data is a source, so there is no target. Add a site, or list fewer sources."
-            )
 
     @cached_property
     def schema(self) -> Schema:
         found = {name for reader in self.readers for name in reader.categorical}
         return schema_of(self.config, [name for name in found if self._mostly_text(name)])
 
-    def last_time(self, period: int | None = None) -> datetime:
-        period = self.periods[-1] if period is None else period
-        times = [reader.extent.last_time[period] for reader in self.readers if period in reader.extent.last_time]
-        return pd.Timestamp(max(times)).to_pydatetime()
+    def features_in(self, periods: Collection[int]) -> set[str]:
+        """The features that some source had in those periods. Adding a feature thus refits no period before it."""
+        features = set(self.config.columns.features)
+        readers = [reader for reader, found in self.surveys.items() if not found.labelled.keys().isdisjoint(periods)]
+        found = {name for reader in readers for name in features - reader.lacks}
+        if found and isinstance(self.schema.anchor, ColumnAnchor):
+            found.add(self.schema.anchor.column)
+        return found
 
-    def is_finished(self, period: int) -> bool:
-        """Whether the period is over, and the data reach its end or beyond."""
-        if self.config.period == "all":
-            return True
-        start, end = self.calendar.start(period), self.calendar.start(period + 1)
-        if end > self.config.local_time():
-            return False
-        return self.last_time() >= end - max(self._spacing, _NEARLY_OVER * (end - start))
+    def late_features(self, periods: Collection[int]) -> tuple[str, ...]:
+        """The features that some file of those periods lacks."""
+        readers = [reader for reader, found in self.surveys.items() if not found.groups.keys().isdisjoint(periods)]
+        return tuple(sorted({name for reader in readers for name in reader.lacks}))
 
-    def share_elapsed(self, period: int) -> float:
-        start = self.calendar.start(period)
-        return (self.last_time(period) - start) / (self.calendar.start(period + 1) - start)
+    def unplaced_notes(self) -> list[Note]:
+        counts = [(reader.file.name, found.unplaced) for reader, found in self.surveys.items()]
+        return [
+            Note("rows", f"{name}: {count} rows with no site or time were dropped.") for name, count in counts if count
+        ]
 
-    def finished_periods(self) -> list[int]:
-        finished = [period for period in self.periods if self.is_finished(period)]
-        if not finished:
-            name = self.calendar.name(self.periods[0])
-            raise DataError(
-                f"No period in the data is finished. To fit one anyway, name it: `drol run --period {name}`."
-            )
-        return finished
-
-    def period_named(self, name: str) -> int:
-        period = self.calendar.parse(name)
-        if period not in self.periods:
-            first, last = (self.calendar.name(edge) for edge in (self.periods[0], self.periods[-1]))
-            raise DataError(f"The data have no rows in {name}; they run from {first} to {last}.")
-        return period
-
-    def unplaced_notes(self) -> list[str]:
-        counts = [(reader.file.name, reader.extent.unplaced) for reader in self.readers]
-        return [f"{name}: {count} rows with no site or time were dropped." for name, count in counts if count]
+    def stray_notes(self) -> list[Note]:
+        """Names the rows that are left out because their dates lie far beyond the rest."""
+        if self._stray_from is None:
+            return []
+        late = [reader for reader in self.readers if self.surveys[reader] is not survey(reader)]
+        return [Note("rows", describe_strays(reader, self._stray_from, self.extent.end)) for reader in late]
 
     def read(
         self,
@@ -131,11 +128,14 @@ class Dataset:
         wanted, schema = set(map(key, sites)), schema or self.schema
 
         def read_file(reader: Reader) -> list[SiteRows]:
-            here = {key(site) for period, site in reader.extent.rows if period in periods} & wanted
+            here = {key(site) for period, site in self.surveys[reader].rows if period in periods} & wanted
+            if not here:
+                return []
             with reader.file.blamed():
+                reader.require(name for name in schema.features if not self._predates(reader, name))
                 if require_labels:
                     self._require_labels(reader, here)
-                return self._read_file(reader, periods, here, schema) if here else []
+                return self._read_file(reader, periods, here, schema)
 
         def join_site(site: str) -> SiteRows:
             joined = join(parts.pop(site), schema)
@@ -148,6 +148,21 @@ class Dataset:
                 parts.setdefault(key(part.site), []).append(part)
             return list(pool.map(join_site, sorted(parts)))
 
+    def _predates(self, reader: Reader, feature: str) -> bool:
+        """Whether the file lacks a feature because it is older, and has not just lost the column."""
+        if feature not in reader.lacks:
+            return False
+        having = [found.sites for other, found in self.surveys.items() if feature not in other.lacks and found.sites]
+        if not having:
+            return False
+        if reader.file.onboarded or not self.config.columns.time:
+            return True
+        anywhere = min(span.first for sites in having for span in sites.values())
+        return all(
+            span.first < min((sites[site].first for sites in having if site in sites), default=anywhere)
+            for site, span in self.surveys[reader].sites.items()
+        )
+
     def _require_labels(self, reader: Reader, sites: set[str]) -> None:
         sources = [site for site in self.config.sources if key(site) in sites]
         for needed in (self.config.columns.outcome, self.config.columns.group):
@@ -156,12 +171,12 @@ class Dataset:
 
     def _read_file(self, reader: Reader, periods: Collection[int], sites: set[str], schema: Schema) -> list[SiteRows]:
         group_header, parts = reader.headers.get(self.config.columns.group or ""), []
-        groups = {group for period in periods for group in reader.extent.groups.get(period, ())}
+        groups = {group for period in periods for group in self.surveys[reader].groups.get(period, ())}
         for piece in reader.pieces(groups):
             site_keys = sorted(sites)
             position = {site: index for index, site in enumerate(site_keys)}
             owner = np.array([*(position.get(key(site), -1) for site in piece.sites), -1])[piece.site_codes]
-            rows = np.flatnonzero(piece.placed & (owner >= 0))
+            rows = np.flatnonzero(piece.placed(self._stray_from) & (owner >= 0))
             rows = rows[np.isin(self.calendar.of(piece.time[rows]), list(periods))]
             if not len(rows):
                 continue
@@ -171,19 +186,27 @@ class Dataset:
                 site = self.sites[site_keys[index]]
                 group = frame[group_header].take(own) if group_header and self.config.is_source(site) else None
                 own_rows = clean if len(own) == len(clean) else clean.take(own)
-                parts.append(SiteRows(site, own_rows, piece.time[rows[own]], group, (reader.file,)))
+                time = piece.time[rows[own]] if self.config.columns.time else None
+                parts.append(SiteRows(site, own_rows, time, group, (reader.file,), reader.lacks))
         return parts
 
     def _mostly_text(self, feature: str) -> bool:
         """One file full of "broken" must not turn a feature that is numbers elsewhere into categories."""
-        text = sum(feature in reader.categorical for reader in self.readers)
-        empty = sum(feature in r.text_columns and r.text_columns[feature].isna().all() for r in self.readers)
-        return 2 * text > len(self.readers) - empty
+        having = [reader for reader in self.readers if feature not in reader.lacks]
+        text = sum(feature in reader.categorical for reader in having)
+        empty = sum(feature in r.text_columns and r.text_columns[feature].isna().all() for r in having)
+        return 2 * text > len(having) - empty
 
-    @cached_property
-    def _spacing(self) -> timedelta:
-        days = np.unique(np.concatenate([reader.extent.days for reader in self.readers])).astype(np.int64)
-        return timedelta(days=float(np.quantile(np.diff(days), 0.75)) if len(days) > 1 else 1)
+    def _find_strays(self) -> datetime | None:
+        by_day = pd.concat([survey(reader).days for reader in self.readers]).groupby(level=0).sum()
+        today = np.datetime64(self.config.local_time(), "D").astype(np.int64)
+        day = first_stray_day(by_day.index.to_numpy(), by_day.to_numpy(), int(today))
+        return None if day is None else np.datetime64(day, "D").astype("datetime64[s]").item()
+
+    def _survey(self, reader: Reader) -> Survey:
+        whole = survey(reader)
+        has_strays = self._stray_from and any(span.last >= self._stray_from for span in whole.sites.values())
+        return survey(reader, self._stray_from) if has_strays else whole
 
 
 def schema_of(config: Config, text_features: Collection[str] = ()) -> Schema:

@@ -2,12 +2,13 @@
 
 import glob
 import io
+import json
 import logging
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import chain
@@ -33,15 +34,31 @@ _HEADER_WITHIN = 20  # rows
 
 
 @dataclass(frozen=True)
+class Onboarded:
+    """What a copy of some sites' rows remembers of their file. Alone, those rows might leave a format open."""
+
+    origin: str = "a file"
+    decimal: str | None = None
+    date_order: str | None = None
+
+    @classmethod
+    def of(cls, parquet: bytes) -> "Onboarded":
+        return cls(**json.loads((pq.read_schema(pa.BufferReader(parquet)).metadata or {}).get(b"drol", "{}")))
+
+
+@dataclass(frozen=True)
 class DataFile:
     location: str
     stamp: tuple[int, int | None]  # size and modification time, so that caches notice a change
     encoding: str | None = None
+    onboarded: Onboarded | None = None
 
     @property
     def name(self) -> str:
         """The file's name, with its hive partitions."""
         *folders, name = PurePosixPath(self.location).parts
+        if self.onboarded:
+            return f"{folders[-1]}/{name} (the store's copy of {self.onboarded.origin})"
         return "/".join([*(folder for folder in folders if "=" in folder), name])
 
     @contextmanager
@@ -103,9 +120,9 @@ def find_files(locations: Sequence[str], encoding: str | None = None, skip: str 
     return list(files.values())
 
 
-def as_parquet(table: pa.Table) -> bytes:
+def as_parquet(table: pa.Table, onboarded: Onboarded) -> bytes:
     buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer)
+    pq.write_table(table.replace_schema_metadata({"drol": json.dumps(asdict(onboarded))}), buffer)
     return bytes(buffer.getvalue())
 
 

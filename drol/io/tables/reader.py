@@ -1,8 +1,8 @@
 """Gives one file's rows their meaning under a config: site, local time, clean features and outcome."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from drol import limits
-from drol.errors import DataError
-from drol.io.tables.files import DataFile
+from drol.io.tables.files import DataFile, Onboarded, as_parquet
 from drol.maths import Array
 from drol.names import key, shown
 from drol.project.config import Config
@@ -30,12 +28,12 @@ class Piece:
     raw: pa.Table
     sites: list[str]  # as spelled
     site_codes: Array  # positions in `sites`; -1 where blank
-    time: Array  # local, NaT where blank
+    time: Array  # local, NaT where blank; one instant for all where the config names no time
 
-    @property
-    def placed(self) -> Array:
-        """Whether each row has both a site and a time."""
-        return (self.site_codes >= 0) & ~np.isnat(self.time)
+    def placed(self, before: datetime | None = None) -> Array:
+        """Whether each row has both a site and a time, and that time is `before` the given one."""
+        dated = ~np.isnat(self.time) if before is None else self.time < np.datetime64(before)
+        return (self.site_codes >= 0) & dated
 
     def frame(self, rows: Array | None = None) -> pd.DataFrame:
         """The chosen positions, indexed by their row number in the file."""
@@ -43,17 +41,6 @@ class Piece:
         frame = (self.raw if whole else self.raw.take(rows)).to_pandas(split_blocks=True)
         frame.index = self.first_row + (frame.index if whole else pd.Index(rows))
         return frame
-
-
-@dataclass(frozen=True)
-class Extent:
-    """Where a file has rows."""
-
-    rows: Counter[tuple[int, str]]  # by period and site
-    groups: dict[int, set[int]]  # row groups by period
-    days: Array
-    last_time: dict[int, np.datetime64]  # by period
-    unplaced: int
 
 
 class Reader:
@@ -65,11 +52,16 @@ class Reader:
             present = set(map(key, headers))
             self.has_outcome = key(columns.outcome) in present
             self.time = columns.time if needs_time or present >= set(map(key, columns.time)) else ()
-            wanted = [columns.site, *self.time, *columns.features]
+            self.lacks = frozenset(name for name in columns.features if key(name) not in present)
+            wanted = [columns.site, *self.time, *(name for name in columns.features if name not in self.lacks)]
             wanted += [columns.outcome] if self.has_outcome else []
             wanted += [columns.group] if columns.group and key(columns.group) in present else []
             self.headers = {name: headers[position] for name, position in locate(headers, wanted).items()}
         self.missing_values = {name: config.rule(name).missing_values for name in config.measured}
+
+    def require(self, features: Iterable[str]) -> None:
+        """Refuse the file if it lacks one of these. Any other feature that it lacks is read as gaps."""
+        locate(self.file.schema.names, features)
 
     @cached_property
     def text_columns(self) -> dict[str, pd.Series]:
@@ -101,54 +93,37 @@ class Reader:
             elif parts:
                 time = read_times(parts[0], self.config.timezone, self._date_order).to_numpy()
             else:
-                time = np.full(len(raw), "NaT", "datetime64[s]")
+                time = np.full(len(raw), "NaT" if self.config.columns.time else 0, "datetime64[s]")
             yield Piece(group, first_row, raw, sites, np.where(np.isin(codes, blank), -1, codes), time)
 
     def clean(self, frame: pd.DataFrame, schema: Schema, *, with_outcome: bool = False) -> pd.DataFrame:
         outcome = self.config.columns.outcome
-        schema = replace(schema, decimal=self.config.formats.decimal or self._decimal)
+        schema = replace(schema, decimal=self._decimal)
+        frame = frame.assign(**dict.fromkeys(self.lacks, np.nan))
         clean = schema.clean(frame, outcome if with_outcome and self.has_outcome else None)
         return clean.assign(**{outcome: np.nan}) if with_outcome and not self.has_outcome else clean
 
-    def raw_rows(self, sites: Iterable[str]) -> pa.Table:
-        """The rows of `sites` as they were saved, with every column."""
+    def sites(self) -> set[str]:
+        header = self.headers[self.config.columns.site]
+        return {shown(site) for _, _, raw in self.file.batches([header]) for site in pc.unique(raw[header]).to_pylist()}
+
+    def copy_of(self, sites: Iterable[str]) -> bytes | None:
+        """The rows of `sites` as they were saved, with the formats that the whole file settled. None if it has none."""
         wanted, parts = set(map(key, sites)), []
         for piece in self.pieces(columns=self.file.schema.names):
             codes = [code for code, site in enumerate(piece.sites) if key(site) in wanted]
             parts.append(piece.raw.filter(np.isin(piece.site_codes, codes)))
-        return pa.concat_tables(parts)
+        rows, order = pa.concat_tables(parts), self._date_order if len(self.time) == 1 else None
+        return as_parquet(rows, Onboarded(self.file.name, self._decimal, order)) if len(rows) else None
 
     def numbers(self, frame: pd.DataFrame, name: str) -> Array:
         return self.clean(frame, Schema((name,), missing_values=self.missing_values))[name].to_numpy()
 
     @cached_property
-    def extent(self) -> Extent:
-        rows: Counter[tuple[int, str]] = Counter()
-        groups: dict[int, set[int]] = {}
-        last_time: dict[int, np.datetime64] = {}
-        days, unplaced = [np.empty(0, "datetime64[D]")], 0
-        with self.file.blamed():
-            for piece in self.pieces(columns=[]):
-                refuse_too_many_sites(len(piece.sites), self.config)
-                placed = piece.placed
-                unplaced += int((~placed).sum())
-                time = piece.time[placed]
-                places = pd.DataFrame(
-                    {"period": self.config.calendar.of(time), "site": piece.site_codes[placed], "time": time}
-                )
-                found = places.groupby(["period", "site"])["time"].agg(["size", "max"])
-                for (period, site), count, latest in found.itertuples():
-                    rows[int(period), piece.sites[site]] += count
-                    groups.setdefault(int(period), set()).add(piece.group)
-                    last_time[int(period)] = max(last_time.get(period, latest), latest)
-                days.append(pd.unique(time.astype("datetime64[D]").astype(np.int64)).astype("datetime64[D]"))
-            if not rows:
-                raise DataError("no row has both a site and a time. Deliver the file again, or remove it.")
-        return Extent(rows, groups, np.unique(np.concatenate(days)), last_time, unplaced)
-
-    @cached_property
     def _decimal(self) -> str | None:
         """Settled once per file, by all its numbers together."""
+        if known := (self.file.onboarded and self.file.onboarded.decimal) or self.config.formats.decimal:
+            return known
         declared = set(map(key, (*self.categorical, *self.config.columns.categorical)))
         numbers = {name: text for name, text in self.text_columns.items() if key(name) not in declared}
         return find_decimal_mark(numbers, self.missing_values)
@@ -158,18 +133,11 @@ class Reader:
         """Settled once from the whole column, because one piece alone may be ambiguous."""
         header = self.headers[self.time[0]]
         kind = self.file.schema.field(header).type
-        if self.config.formats.date_order or _is_number(kind) or pa.types.is_temporal(kind):
-            return self.config.formats.date_order
+        known = (self.file.onboarded and self.file.onboarded.date_order) or self.config.formats.date_order
+        if known or _is_number(kind) or pa.types.is_temporal(kind):
+            return known
         distinct = [pc.unique(raw[header]).to_pandas() for _, _, raw in self.file.batches([header])]
         return find_date_order(pd.concat(distinct, ignore_index=True).drop_duplicates())
-
-
-def refuse_too_many_sites(count: int, config: Config) -> None:
-    if count > limits.MAX_SITES:
-        raise DataError(
-            f"the site column {config.columns.site!r} has {count:,} different values; the limit is "
-            f"{limits.MAX_SITES:,}. Is it a time or an ID? Name the column that says where a row was measured."
-        )
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -1,0 +1,119 @@
+"""Makes MLflow's registry say what the history says, from whatever state it is in. It decides nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from mlflow.entities import Run
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.exceptions import MlflowException
+
+from drol.errors import ConfigError
+from drol.fingerprint import fingerprint
+from drol.io.registry import run_content
+from drol.io.registry.model_files import has_model, log_model
+from drol.io.registry.tracking import KEY, Tracker, every
+from drol.method.records import Mixture
+from drol.names import slug
+from drol.project.history import Serving, SiteHistory, Version
+from drol.project.ledger import Build, Fit
+
+CHAMPION = "champion"
+_BUILD, _TARGET, _PROMOTION = "drol.build", "drol.target", "drol.promotion"
+
+
+class Mirror:
+    def __init__(self, tracker: Tracker, builds: Sequence[Build]) -> None:
+        self.tracker, self.client, self.config = tracker, tracker.client, tracker.config
+        self.builds = {build.fit.label: build for build in builds}
+        self.registered = 0
+
+    def update(self, servings: Sequence[Serving]) -> list[SiteHistory]:
+        """Register what is missing and move the aliases. Returns each history with MLflow's version numbers."""
+        servings = [serving for serving in servings if serving.site.versions]
+        models = [self._registered_model(serving.site.name) for serving in servings]  # a refusal changes nothing
+        sites = [self._update_site(serving, model) for serving, model in zip(servings, models, strict=True)]
+        for build in self.builds.values():
+            digest = fingerprint(build.targets, build.validation)
+            self.tracker.fill(self._parent(build.fit), digest, partial(run_content.of_build, build))
+        return sites
+
+    def _update_site(self, serving: Serving, model: RegisteredModel | None) -> SiteHistory:
+        site, name = serving.site, self.config.registered_name(serving.site.name)
+        model = model or self.client.create_registered_model(name, {_TARGET: site.name})
+        found = sorted(every(self.client.search_model_versions, filter_string=f"name = '{name}'"), key=_number)
+        by_key = {registered.tags.get(KEY): registered for registered in found}
+        aliased = dict(serving.by_label)
+        if serving.champion:
+            aliased[CHAMPION] = serving.champion
+        # A replaced version is not registered again until a rollback needs it.
+        newest = {version.fit.label: version for version in serving.standing}
+        for version in sorted({_key(v): v for v in (*aliased.values(), *newest.values())}.values(), key=serving.rank):
+            by_key[_key(version)] = self._ensure(name, version, by_key.get(_key(version)))
+        for version in site.versions:
+            registered, said = by_key.get(_key(version)), run_content.promotion(serving, version)
+            if registered and registered.tags.get(_PROMOTION, "") != said:
+                self.client.set_model_version_tag(name, registered.version, _PROMOTION, said)
+        numbers = {key: _number(registered) for key, registered in by_key.items()}
+        ours = {CHAMPION, *(registered.tags.get(_BUILD) for registered in found)}
+        for alias in ours & set(model.aliases) - set(aliased):
+            self.client.delete_registered_model_alias(name, alias)
+        for alias, version in aliased.items():
+            if int(model.aliases.get(alias, 0)) != numbers[_key(version)]:
+                self.client.set_registered_model_alias(name, alias, str(numbers[_key(version)]))
+        links = self.tracker.chart_timeline(site.name, [v for v in serving.by_label.values() if not v.fit.forward])
+        if links != (model.description or ""):
+            self.client.update_registered_model(name, links)
+        return site.updated(replace(version, number=numbers.get(_key(version), 0)) for version in site.versions)
+
+    def _ensure(self, name: str, version: Version, registered: ModelVersion | None) -> ModelVersion:
+        """The version's run, files and entry. The files are complete before the entry exists, so it always loads."""
+        fit, mixture = version.fit, self.tracker.store.get(version.mixture, Mixture)
+        tags = {**_tags(fit), **run_content.tags(mixture), "mlflow.parentRunId": self._parent(fit).info.run_id}
+        run = self.tracker.run(_key(version), f"{version.site} {fit.label}", tags)
+        run_id, build = run.info.run_id, self.builds.get(fit.label)
+        if build and version.mixture not in [target.mixture for target in build.targets]:
+            build = None
+        if registered and registered.run_id != run_id:  # its run is gone for good, and with it the files
+            registered = None
+        is_whole = registered is not None and has_model(self.client, run_id, mixture)
+        digest = fingerprint(version.mixture, version.score)
+        self.tracker.fill(run, digest, lambda: run_content.of_version(version, mixture, build), again=not is_whole)
+        if not is_whole:
+            log_model(self.client, run_id, self.tracker.store, mixture)
+        if registered:
+            return registered
+        self.registered += 1
+        own_tags = {tag: value for tag, value in tags.items() if tag.startswith("drol.")}
+        source = f"{run.info.artifact_uri}/model"
+        return self.client.create_model_version(name, source, run_id, {**own_tags, KEY: _key(version)})
+
+    def _parent(self, fit: Fit) -> Run:
+        return self.tracker.run(fit.label, fit.label, _tags(fit))
+
+    def _registered_model(self, site: str) -> RegisteredModel | None:
+        name = self.config.registered_name(site)
+        try:
+            model = self.client.get_registered_model(name)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        if slug(owner := model.tags.get(_TARGET, site)) != slug(site):
+            raise ConfigError(
+                f"MLflow's model {name!r} belongs to site {owner!r} of another project, so site {site!r} cannot have "
+                "it. Change `name` in the config."
+            )
+        return model
+
+
+def _key(version: Version) -> str:
+    return fingerprint(*version.identity)
+
+
+def _number(registered: ModelVersion) -> int:
+    return int(registered.version)
+
+
+def _tags(fit: Fit) -> dict[str, str]:
+    return {_BUILD: fit.label, "drol.period": fit.period}

@@ -1,0 +1,143 @@
+"""One project as it stands: its config, its stored history and builds, and its data."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+
+from drol.errors import DataError, RecordError, listing, suggest
+from drol.io import format1
+from drol.io.store import Store, build_name
+from drol.io.tables.dataset import Dataset
+from drol.io.tables.reader import Reader
+from drol.method.records import Mixture
+from drol.names import key
+from drol.project import lifecycle
+from drol.project.alerts import AlertLog
+from drol.project.config import Config
+from drol.project.history import History, Serving, active_targets
+from drol.project.ledger import Build
+from drol.rows.schema import Schema
+
+_HISTORY = "serving"
+
+
+class Workspace:
+    def __init__(self, config: Config) -> None:
+        self.config, self.store = config, Store.of(config)
+
+    @cached_property
+    def history(self) -> History:
+        """Assign to it to change it in this process, and `save` to store the change."""
+        return self._stored_history
+
+    @cached_property
+    def stored_builds(self) -> list[Build]:
+        """All that are undamaged, under whatever config."""
+        current = [build for build in self._build_records if isinstance(build, Build)]
+        return [*current, *format1.migrate_builds(self._old_builds, self.config)]
+
+    @property
+    def builds(self) -> list[Build]:
+        """Those whose rows mean what the config says and were not withdrawn, each period's forward build first."""
+        versions = [version for site in self.history.sites.values() for version in site.versions]
+        withdrawn = {version.mixture for version in versions if version.withdrawn}
+        builds = [
+            build
+            for build in self.stored_builds
+            if not build.fit.terms.other_rows(self.config.terms)
+            and not any(target.mixture in withdrawn for target in build.targets)
+        ]
+        return sorted(builds, key=lambda build: build.fit.rank(self.config.calendar))
+
+    @cached_property
+    def data(self) -> Dataset:
+        return Dataset.of(self.config, self.store.onboarded_files())
+
+    @property
+    def targets(self) -> list[str]:
+        return active_targets(self.config, self.history, self.data.present)
+
+    @property
+    def alerts(self) -> AlertLog:
+        return self.store.find("alerts", AlertLog) or AlertLog()
+
+    def serving(self, site: str) -> Serving:
+        return Serving(self.history.of(site), self.config)
+
+    def servings(self) -> list[Serving]:
+        """Of every site that has a history, active or not."""
+        return [Serving(site, self.config) for site in self.history.sites.values()]
+
+    def require_models(self) -> None:
+        """Say why, if no site has a model under this config."""
+        fitted = [serving for serving in self.servings() if serving.site.versions]
+        if not fitted:
+            raise DataError(
+                f"No model has been fitted yet in {self.store.location}. Run `drol run` first, "
+                "or check the config's `name`, `workspace` and `store`."
+            )
+        if not any(serving.standing for serving in fitted):
+            raise DataError(f"No model can be served: {fitted[0].why_none}.")
+
+    def require_known(self, site: str) -> Serving:
+        if key(site) not in self.history.sites:
+            self.require_models()
+            known = [known.name for known in self.history.sites.values()]
+            raise DataError(f"Site {site!r} has no model. {suggest(site, known)}")
+        return self.serving(site)
+
+    def require_sites(self) -> None:
+        """Catch a misspelled site or a wrong column before any work is done."""
+        config, targets = self.config, self.targets
+        self.data.require_rows_of([*config.sources, *(site for site in targets if key(site) not in self.history.sites)])
+        if not targets:
+            stopped = [serving.site.name for serving in self.servings() if serving.site.retired]
+            raise DataError(
+                f"Every site in the data is a source{f', or retired ({listing(stopped)})' if stopped else ''}, "
+                "so there is no target. Add a site, or list fewer sources."
+            )
+
+    def save(self, builds: Sequence[Build] = ()) -> None:
+        """The history goes last, so that it names only what is stored. The caller holds the lock."""
+        stored = {build.fit.label: build for build in self.stored_builds}
+        changed = {build.fit.label: build for build in builds if build != stored.get(build.fit.label)}
+        for label, build in changed.items():
+            self.store.put(build_name(label), build)
+        if self.history != self._stored_history:
+            self.store.put(_HISTORY, self.history)
+        self._stored_history, self.stored_builds = self.history, list((stored | changed).values())
+
+    def upgrade(self) -> None:
+        """Write a format-1 workspace's migration down, before the config can change. The caller holds the lock."""
+        if self._old_builds:
+            self.store.put(_HISTORY, self.history)
+            for build in format1.migrate_builds(self._old_builds, self.config):
+                self.store.put(build_name(build.fit.label), build)
+
+    @cached_property
+    def _stored_history(self) -> History:
+        stored = self.store.find(_HISTORY, object)
+        return stored if isinstance(stored, History) else self._migrated(stored)
+
+    @cached_property
+    def _build_records(self) -> list[object]:
+        return [self.store.get(name, object) for name in self.store.names("builds") if self.store.is_sound(name)]
+
+    @property
+    def _old_builds(self) -> list[format1.Build]:
+        return [build for build in self._build_records if isinstance(build, format1.Build)]
+
+    def _migrated(self, stored: object) -> History:
+        """From format 1, or from nothing: a lost history starts again from the sites that were onboarded."""
+        serving = stored if isinstance(stored, format1.Serving) else format1.Serving({}, ())
+        history = format1.migrate_history(serving, self._old_builds, self.config, self._describe)
+        files = [] if self.config.targets is None else self.store.onboarded_files()
+        onboarded = [site for file in files for site in Reader(file, self.config, needs_time=False).sites()]
+        return history.updated(lifecycle.admit(history.of(site), self.config) for site in onboarded)
+
+    def _describe(self, name: str) -> tuple[Schema, str, datetime]:
+        try:
+            mixture = self.store.get(name, Mixture)
+        except RecordError:  # whatever needs it will name it
+            return Schema(self.config.columns.features), "", datetime.now(UTC)
+        return mixture.schema, mixture.doubt, self.store.written_at(name)

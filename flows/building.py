@@ -1,0 +1,156 @@
+"""The subflows that make one build: from a period's own rows, or from earlier ones before it has any."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from prefect import flow
+
+from drol.errors import DataError
+from drol.io.tables.dataset import Dataset
+from drol.io.workspace import Workspace
+from drol.method.notes import Note
+from drol.names import key
+from drol.project.ledger import Build, Fit, Ingested, SourceRows, TargetRows
+from drol.project.plan import forward_fit, own_fit, training_periods
+from drol.project.terms import Terms
+from drol.rows.schema import Schema
+from flows.fitting import fit_sources, weigh_targets, workers
+from flows.operation import Outcome, current_workspace
+from tasks.ingest import ingest, merge, restore, stand_in_targets, warn
+
+log = logging.getLogger(__name__)
+
+
+class NothingToFit(DataError):
+    """A period has no usable source, or no usable target."""
+
+
+@flow(name="drol-period", flow_run_name="{name}")
+def fit_period(name: str) -> Outcome:
+    """Validate one period's rows, fit its sources once, and weigh them for each target."""
+    workspace = current_workspace.get()
+    config, data, period = workspace.config, workspace.data, workspace.config.calendar.parse(name)
+    schema = data.schema.only(data.features_in([period]) or data.schema.features)
+    rows = ingest(config, data, period, [*config.sources, *workspace.targets], schema)
+    if not rows.sources or not rows.targets:
+        causes = " ".join(note.text for note in rows.validation.notes[-5:])
+        raise NothingToFit(f"{name} has no {'target' if rows.sources else 'source'} with enough rows. {causes}")
+    fit = own_fit(period, Terms.of(config, schema.features), data.extent, config.local_time())
+    if fit.open_after:
+        log.warning("%s is unfinished: the sources' labels end at %s.", name, fit.open_after)
+    return _build(workspace, replace(fit, late_features=data.late_features([period])), rows)
+
+
+@flow(name="drol-forward", flow_run_name="{name}")
+def fit_forward(name: str) -> tuple[Outcome, list[Note]]:
+    """Build the models that serve a period before it has rows. The notes name earlier periods that were refused."""
+    workspace = current_workspace.get()
+    config, data, calendar = workspace.config, workspace.data, workspace.config.calendar
+    period, sites = calendar.parse(name), workspace.targets
+    past, notes = _earlier_rows(workspace, period, [*config.sources, *sites])
+    warn(notes)
+    if kept := _worth_keeping(workspace, name, past, refused=bool(notes)):
+        log.info("%s is kept: some rows that it learned from are no longer at hand.", kept.fit.label)
+        return Outcome([kept]), notes
+    if not past:
+        log.warning("No earlier period can prepare %s, so champions stay as they are.", name)
+        return Outcome(), notes
+    if all((period - other) % calendar.per_year for other in past):
+        log.warning(
+            "No earlier year covers %s, so it is served by a fit to other times of year. Expect less of it.", name
+        )
+    rows = merge(config, list(past.values()))
+    rows = replace(
+        rows, targets=forward_targets(workspace, data, period, sites, rows.targets, rows.sources, rows.schema)
+    )
+    fit = forward_fit(period, list(past), Terms.of(config, rows.schema.features), data.extent)
+    outcome = _build(workspace, replace(fit, late_features=data.late_features(past)), rows)
+    log.info("Prepared %s.", fit.label)
+    return outcome, notes
+
+
+def forward_targets(
+    workspace: Workspace,
+    data: Dataset,
+    period: int,
+    sites: Sequence[str],
+    found: Sequence[TargetRows],
+    sources: Sequence[SourceRows],
+    schema: Schema,
+) -> tuple[TargetRows, ...]:
+    """Covariates for each site's forward model.
+
+    A site absent from the training periods uses its rows of `period` itself, or else the sources' stand in.
+    """
+    config, targets = workspace.config, {key(target.site): target for target in found}
+    if started := [site for site in sites if key(site) not in targets and data.has_rows(site, [period])]:
+        try:
+            own = ingest(config, data, period, started, schema).targets
+        except DataError as error:  # one new site's bad rows must not keep every site from its model
+            log.warning("%s", error)
+        else:
+            targets |= {key(target.site): replace(target, score_labels=None) for target in own}
+    if unseen := [site for site in sites if key(site) not in targets]:
+        targets |= {key(target.site): target for target in stand_in_targets(config, unseen, sources)}
+    return tuple(targets[key(site)] for site in sites)
+
+
+def _earlier_rows(workspace: Workspace, period: int, sites: Sequence[str]) -> tuple[dict[int, Ingested], list[Note]]:
+    """The rows of each training period. The store supplies one that is archived, or that now breaks the contract."""
+    config, data, calendar = workspace.config, workspace.data, workspace.config.calendar
+    stored = {
+        calendar.parse(build.fit.period): build
+        for build in workspace.builds
+        if build.fit.labelled and build.fit.terms.rows_are_reusable(config.terms)
+    }
+    from_store = {other for other, build in stored.items() if data.extent.is_archived(build.fit)}
+    spans = {**data.extent.labelled, **{other: span for other in from_store if (span := stored[other].fit.labelled)}}
+    sizes, notes = {other: span.rows for other, span in spans.items()}, []
+    while True:
+        wanted, past = training_periods(calendar, period, sizes), {}
+        kept = {key(name) for other in from_store & set(wanted) for name in stored[other].schema.features}
+        features = data.features_in(wanted) | {name for name in data.schema.features if key(name) in kept}
+        schema = data.schema.only(features or data.schema.features)
+        for other in wanted:
+            try:
+                if other in from_store:
+                    past[other] = restore(config, stored[other], sites, schema)
+                else:
+                    past[other] = ingest(config, data, other, sites, schema)
+            except DataError as error:
+                falls_back = other in stored and other not in from_store
+                instead = "uses the rows last stored for" if falls_back else "goes without"
+                text = f"Preparing {calendar.name(period)} {instead} {calendar.name(other)}. {error}"
+                notes.append(Note("left_out", text))
+                if falls_back:
+                    from_store.add(other)
+                else:
+                    del sizes[other]
+                break
+            if not past[other].sources:
+                del sizes[other]
+                break
+        else:
+            return past, notes
+
+
+def _worth_keeping(workspace: Workspace, period: str, past: Collection[int], *, refused: bool) -> Build | None:
+    """The period's forward build, if it learned from rows that a refit would lack, and is up to date otherwise."""
+    config, at_hand = workspace.config, workspace.data.extent.labelled
+    for build in (build for build in workspace.builds if build.fit.forward and build.fit.period == period):
+        unused = set(map(config.calendar.parse, build.fit.trained_on)) - set(past)
+        lost = unused if refused else unused - set(at_hand)
+        if lost and not build.fit.terms.changes(config.terms) and all(map(build.target, workspace.targets)):
+            return build
+    return None
+
+
+def _build(workspace: Workspace, fit: Fit, rows: Ingested) -> Outcome:
+    config = workspace.config.for_forward_models() if fit.forward else workspace.config
+    earlier = [target for build in workspace.stored_builds if build.fit.label == fit.label for target in build.targets]
+    with workers(config) as pool:
+        models, fitted = fit_sources(config, pool, rows.schema, rows.sources)
+        targets = weigh_targets(config, pool, rows.schema, rows.sources, models, rows.targets, earlier)
+    workspace.store.clear_scratch()
+    return Outcome([Build(fit, rows.schema, rows.sources, models, targets, rows.validation)], fitted)
