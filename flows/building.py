@@ -148,9 +148,11 @@ def _worth_keeping(workspace: Workspace, period: str, past: Collection[int], *, 
 
 def _build(workspace: Workspace, fit: Fit, rows: Ingested) -> Outcome:
     config = workspace.config.for_forward_models() if fit.forward else workspace.config
-    earlier = [target for build in workspace.stored_builds if build.fit.label == fit.label for target in build.targets]
+    earlier = [target for build in workspace.all_builds if build.fit.label == fit.label for target in build.targets]
     with workers(config) as pool:
         models, fitted = fit_sources(config, pool, rows.schema, rows.sources)
         targets = weigh_targets(config, pool, rows.schema, rows.sources, models, rows.targets, earlier)
     workspace.store.clear_scratch()
-    return Outcome([Build(fit, rows.schema, rows.sources, models, targets, rows.validation)], fitted)
+    build = Build(fit, rows.schema, rows.sources, models, targets, rows.validation)
+    workspace.add(build)
+    return Outcome([build], fitted)

@@ -12,4 +12,4 @@ from tasks import task
 def publish(workspace: Workspace, builds: Sequence[Build], sites: Sequence[str] | None = None) -> int:
     """For `sites`, or all. Returns how many versions are new to MLflow."""
     champions.consider(workspace, builds, sites)
-    return champions.commit(workspace, builds, sites)
+    return champions.commit(workspace, sites)

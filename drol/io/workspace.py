@@ -1,6 +1,5 @@
 """One project as it stands: its config, its stored history and builds, and its data."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -24,17 +23,17 @@ _HISTORY = "serving"
 class Workspace:
     def __init__(self, config: Config) -> None:
         self.config, self.store = config, Store.of(config)
+        self._added: dict[str, Build] = {}
 
     @cached_property
     def history(self) -> History:
         """Assign to it to change it in this process, and `save` to store the change."""
         return self._stored_history
 
-    @cached_property
-    def stored_builds(self) -> list[Build]:
-        """All that are undamaged, under whatever config."""
-        current = [build for build in self._build_records if isinstance(build, Build)]
-        return [*current, *format1.migrate_builds(self._old_builds, self.config)]
+    @property
+    def all_builds(self) -> list[Build]:
+        """The latest undamaged build under each label, whatever its config."""
+        return list((self._stored_builds | self._added).values())
 
     @property
     def builds(self) -> list[Build]:
@@ -43,7 +42,7 @@ class Workspace:
         withdrawn = {version.mixture for version in versions if version.withdrawn}
         builds = [
             build
-            for build in self.stored_builds
+            for build in self.all_builds
             if not build.fit.terms.other_rows(self.config.terms)
             and not any(target.mixture in withdrawn for target in build.targets)
         ]
@@ -97,15 +96,18 @@ class Workspace:
                 "so there is no target. Add a site, or list fewer sources."
             )
 
-    def save(self, builds: Sequence[Build] = ()) -> None:
+    def add(self, build: Build) -> None:
+        """Like a change to the history, it holds in this process until `save` stores it."""
+        self._added[build.fit.label] = build
+
+    def save(self) -> None:
         """The history goes last, so that it names only what is stored. The caller holds the lock."""
-        stored = {build.fit.label: build for build in self.stored_builds}
-        changed = {build.fit.label: build for build in builds if build != stored.get(build.fit.label)}
-        for label, build in changed.items():
-            self.store.put(build_name(label), build)
+        for label, build in self._added.items():
+            if build != self._stored_builds.get(label):
+                self.store.put(build_name(label), build)
         if self.history != self._stored_history:
             self.store.put(_HISTORY, self.history)
-        self._stored_history, self.stored_builds = self.history, list((stored | changed).values())
+        self._stored_history, self._stored_builds = self.history, self._stored_builds | self._added
 
     def upgrade(self) -> None:
         """Write a format-1 workspace's migration down, before the config can change. The caller holds the lock."""
@@ -118,6 +120,11 @@ class Workspace:
     def _stored_history(self) -> History:
         stored = self.store.find(_HISTORY, object)
         return stored if isinstance(stored, History) else self._migrated(stored)
+
+    @cached_property
+    def _stored_builds(self) -> dict[str, Build]:
+        current = [build for build in self._build_records if isinstance(build, Build)]
+        return {build.fit.label: build for build in (*current, *format1.migrate_builds(self._old_builds, self.config))}
 
     @cached_property
     def _build_records(self) -> list[object]:

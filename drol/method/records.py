@@ -92,8 +92,10 @@ class Mixture:
         """Why the overlap is poor; empty if it is not."""
         if self.verdict != "poor":
             return ""
-        note = next(overlap.note for overlap in self.overlaps if overlap.verdict == "poor")
-        return f"overlap with the sources is poor ({note})"
+        source, overlap = next(
+            pair for pair in zip(self.models, self.overlaps, strict=True) if pair[1].verdict == "poor"
+        )
+        return f"overlap with the sources is poor (source {source}: {overlap.note})"
 
     def diagnostics(self) -> pd.DataFrame:
         overlap = {

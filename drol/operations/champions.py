@@ -22,6 +22,7 @@ def consider(workspace: Workspace, builds: Sequence[Build], sites: Sequence[str]
     """Offer each build's models for `sites` (default: all), in the workspace's history. Nothing is stored yet."""
     config, now = workspace.config, _now()
     for build in sorted(builds, key=lambda build: build.fit.rank(config.calendar)):
+        workspace.add(build)
         offered = []
         for target in build.targets:
             serving = workspace.serving(target.site)
@@ -32,23 +33,23 @@ def consider(workspace: Workspace, builds: Sequence[Build], sites: Sequence[str]
         workspace.history = workspace.history.updated(offered)
 
 
-def commit(workspace: Workspace, builds: Sequence[Build] = (), sites: Sequence[str] | None = None) -> int:
+def commit(workspace: Workspace, sites: Sequence[str] | None = None) -> int:
     """Mirror the history of `sites` (default: all), then store it. Returns how many versions were registered.
 
     MLflow goes first: if it is down, nothing has changed and the same command can be given again.
     """
     servings = workspace.servings() if sites is None else list(map(workspace.serving, sites))
     with tracker(workspace.config) as mlflow:
-        mirror = Mirror(mlflow, [*workspace.builds, *builds])
+        mirror = Mirror(mlflow, workspace.builds)
         workspace.history = workspace.history.updated(mirror.update(servings))
-    workspace.save(builds)
+    workspace.save()
     return mirror.registered
 
 
 def move(workspace: Workspace, sites: Sequence[str], change: Callable[[Serving, datetime], SiteHistory]) -> None:
     """Change these sites' histories by hand, and close the alerts that this answers."""
     workspace.history = workspace.history.updated(change(workspace.serving(site), _now()) for site in sites)
-    commit(workspace, sites=sites)
+    commit(workspace, sites)
     alerts = before = workspace.alerts
     for serving in map(workspace.serving, sites):
         alerts = alerts.silenced(serving.site.name) if serving.stopped else alerts.cleared(promotion.findings(serving))

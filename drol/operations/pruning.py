@@ -26,7 +26,7 @@ def prune(workspace: Workspace, *, dry_run: bool) -> Pruned:
     needed = set(mixtures)
     for mixture in mixtures:
         needed.update(map(model_name, store.get(mixture, Mixture).models.values()))
-    for build in workspace.stored_builds:
+    for build in workspace.all_builds:
         if any(target.mixture in mixtures for target in build.targets):
             needed.update([build_name(build.fit.label), evaluation_name(build.fit.label), *build.records])
     records = {name: size for folder in _FOLDERS for name, size in store.sizes(folder).items() if name not in needed}

@@ -91,11 +91,13 @@ def _to_do(serving: Serving, version: Version, now: datetime) -> Iterator[str]:
 
 
 def _error(workspace: Workspace, version: Version) -> tuple[float | None, str | None]:
-    """On the site's stored labels of the version's period or, before those exist, of the last that it learned from."""
-    periods = (*version.fit.trained_on, version.fit.period)
-    for build in reversed(workspace.builds):
+    """On the site's stored labels: of the version's own period, else one that it learned from, else the latest."""
+    fit = version.fit
+    for build in sorted(workspace.builds, key=lambda b: (b.fit.period == fit.period, b.fit.period in fit.trained_on))[
+        ::-1
+    ]:
         target = build.target(version.site)
-        if build.fit.period in periods and target and target.rows and target.rows.score_labels:
+        if target and target.rows and target.rows.score_labels:
             try:
                 model = workspace.store.robust_model(version.mixture)
                 labels = workspace.store.table(target.rows.score_labels).sample(_SCORED_ROWS)

@@ -14,7 +14,8 @@ from drol.project.terms import quoted
 
 # A promoted version may be champion. A recorded one serves only the rows of its own period. The others serve nothing.
 Verdict = Literal["promoted", "recorded", "held back", "rolled back"]
-Identity = tuple[str, str]
+Identity = tuple[str, str]  # a label and a mixture
+CHAMPION = "champion"
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,11 @@ class Serving:
         chosen = {version.fit.label: version for version in (*self.standing, *self.in_use)}
         return dict(sorted(chosen.items(), key=lambda item: self.rank(item[1])))
 
+    @property
+    def aliases(self) -> dict[str, Version]:
+        """What the registry's aliases point at."""
+        return {**self.by_label, CHAMPION: self.champion} if self.champion else self.by_label
+
     @cached_property
     def newest(self) -> Version | None:
         """The latest candidate for champion, whatever became of it."""
@@ -165,7 +171,9 @@ class Serving:
             return (
                 f"{'a refit' if newest.fit.label == version.fit.label else newest.fit.label} was {self.verdict(newest)}"
             )
-        return self.decision(version).reason
+        if self.verdict(version) == "recorded":
+            return "no other model is prepared"
+        return f"promoted: {self.decision(version).reason}"
 
     def warnings(self, version: Version, time: datetime | None) -> list[str]:
         """Why this version's prediction for that time deserves less trust."""

@@ -50,9 +50,9 @@ def prune(site: SiteHistory, config: Config) -> SiteHistory:
     turn = {decision.on: position for position, decision in enumerate(site.decisions)}
     for versions in by_terms.values():
         decided = sorted(versions, key=lambda version: turn[version.identity])
-        in_use = [version for version in decided if serving.verdict(version) in ("promoted", "recorded")]
+        recorded = [version for version in decided if serving.verdict(version) == "recorded"]
         promoted = serving.promoted(decided)
-        for group in (versions, in_use, promoted):
+        for group in (versions, recorded, promoted):
             kept |= set({version.fit.label: version.identity for version in group}.values())
         kept |= {version.identity for version in promoted[-ROLLBACKS_KEPT - 1 :]}
     kept |= {version.identity for version in serving.promoted(serving.in_use)[-ROLLBACKS_KEPT - 1 :]}

@@ -48,7 +48,7 @@ def promote(serving: Serving, now: datetime) -> SiteHistory:
         raise DataError(f"{serving.site.name!r} has no model to promote: {serving.why_none}.")
     if serving.newest == serving.champion:
         return serving.site
-    return serving.site.decided(serving.newest, "promoted", "promoted by hand", now)
+    return serving.site.decided(serving.newest, "promoted", "chosen by hand", now)
 
 
 def roll_back(serving: Serving, now: datetime) -> SiteHistory:
@@ -89,7 +89,7 @@ def _judge(serving: Serving, candidate: Version, compare: Compare) -> tuple[Verd
     rank = serving.rank(candidate)
     incumbent = serving.best([v for v in serving.in_use if v != candidate and serving.rank(v) <= rank])
     if incumbent is None:
-        return "promoted", "there was no model to compare it with"
+        return "promoted", "it is the first"
     result, rival = compare(candidate, incumbent), incumbent.fit.label
     if result is None:
         return "promoted", f"the model in use, {rival}, cannot be run on its rows"

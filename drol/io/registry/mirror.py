@@ -15,10 +15,9 @@ from drol.io.registry.model_files import has_model, log_model
 from drol.io.registry.tracking import KEY, Tracker, every
 from drol.method.records import Mixture
 from drol.names import slug
-from drol.project.history import Serving, SiteHistory, Version
+from drol.project.history import CHAMPION, Serving, SiteHistory, Version
 from drol.project.ledger import Build, Fit
 
-CHAMPION = "champion"
 _BUILD, _TARGET, _PROMOTION = "drol.build", "drol.target", "drol.promotion"
 
 
@@ -43,9 +42,7 @@ class Mirror:
         model = model or self.client.create_registered_model(name, {_TARGET: site.name})
         found = sorted(every(self.client.search_model_versions, filter_string=f"name = '{name}'"), key=_number)
         by_key = {registered.tags.get(KEY): registered for registered in found}
-        aliased = dict(serving.by_label)
-        if serving.champion:
-            aliased[CHAMPION] = serving.champion
+        aliased = serving.aliases
         # A replaced version is not registered again until a rollback needs it.
         newest = {version.fit.label: version for version in serving.standing}
         for version in sorted({_key(v): v for v in (*aliased.values(), *newest.values())}.values(), key=serving.rank):
