@@ -147,6 +147,8 @@ def _why_useless(column: pd.Series) -> str | None:
     if all(values.nunique() == 1 for values in sites):
         return "it is empty or constant within each site"
     if column.dtype.kind == "f":
+        if column.is_unique and (column % 1 == 0).all() and column.max() - column.min() < 2 * len(column):
+            return "it numbers the rows"
         over_time = [values.groupby(level=_TIME).mean() for values in sites]
         if all(len(means) > 10 and means.is_monotonic_increasing and means.is_unique for means in over_time):
             return "it only counts up with time"

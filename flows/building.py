@@ -42,6 +42,23 @@ def fit_period(name: str) -> Outcome:
     return _build(workspace, replace(fit, late_features=data.late_features([period])), rows)
 
 
+@flow(name="drol-archived-period", flow_run_name="{name}")
+def refit_archived(name: str) -> Outcome:
+    """Bring a period whose files have gone up to date with the config, from its stored rows."""
+    workspace = current_workspace.get()
+    config, builds = workspace.config, [build for build in workspace.builds if build.fit.label == name]
+    try:
+        if not builds:
+            raise DataError("none are stored.")
+        schema = workspace.data.schema.only(_features_of(builds, workspace.data))
+        rows = restore(config, builds[0], [*config.sources, *workspace.targets], schema)
+    except DataError as error:
+        raise NothingToFit(f"{name} is archived, and its stored rows cannot be used: {error}") from None
+    if not (schema.features and rows.sources and rows.targets):
+        raise NothingToFit(f"{name} is archived, and its stored rows lack today's sources, targets or features.")
+    return _build(workspace, replace(builds[0].fit, terms=Terms.of(config, schema.features)), rows)
+
+
 @flow(name="drol-forward", flow_run_name="{name}")
 def fit_forward(name: str) -> tuple[Outcome, list[Note]]:
     """Build the models that serve a period before it has rows. The notes name earlier periods that were refused."""
@@ -109,8 +126,7 @@ def _earlier_rows(workspace: Workspace, period: int, sites: Sequence[str]) -> tu
     sizes, notes = {other: span.rows for other, span in spans.items()}, []
     while True:
         wanted, past = training_periods(calendar, period, sizes), {}
-        kept = {key(name) for other in from_store & set(wanted) for name in stored[other].schema.features}
-        features = data.features_in(wanted) | {name for name in data.schema.features if key(name) in kept}
+        features = data.features_in(wanted) | _features_of([stored[p] for p in wanted if p in from_store], data)
         schema = data.schema.only(features or data.schema.features)
         for other in wanted:
             try:
@@ -133,6 +149,12 @@ def _earlier_rows(workspace: Workspace, period: int, sites: Sequence[str]) -> tu
                 break
         else:
             return past, notes
+
+
+def _features_of(builds: Sequence[Build], data: Dataset) -> set[str]:
+    """Today's features that those builds have rows of."""
+    stored = {name for build in builds for name in build.fit.terms.features}
+    return {name for name in data.schema.features if key(name) in stored}
 
 
 def _worth_keeping(workspace: Workspace, period: str, past: Collection[int], *, refused: bool) -> Build | None:

@@ -61,6 +61,14 @@ def _builds_to_extend(workspace: Workspace, period: str | None) -> list[Build]:
         if build is chosen[-1]:
             raise DataError(f"{changed} changed since {build.fit.label} was fitted. Run `drol backfill` first.")
         log.warning("%s is skipped: %s changed since it was fitted.", build.fit.label, changed)
+    # A new site has no champion to protect it, so the others' verdict on the fit speaks for it.
+    served = [workspace.serving(target.site) for target in chosen[-1].targets]
+    held = [serving for serving in served if serving.newest and serving.verdict(serving.newest) == "held back"]
+    if 2 * len(held) > len(served):
+        raise DataError(
+            f"{chosen[-1].fit.label} was held back at most sites, so no new one gets it. "
+            "Mend the cause that `drol status` gives, or accept it with `drol promote --all`."
+        )
     return [build for build in chosen if is_current(config, build)]
 
 

@@ -12,8 +12,9 @@ from drol.io.workspace import Workspace
 from drol.method.notes import Note
 from drol.project import lifecycle
 from drol.project.ledger import Build
-from drol.project.plan import Backfill, Request, Retrain, Run, plan
-from flows.building import NothingToFit, fit_forward, fit_period
+from drol.project.periods import Calendar
+from drol.project.plan import Backfill, Plan, Request, Retrain, Run, plan
+from flows.building import NothingToFit, fit_forward, fit_period, refit_archived
 from flows.operation import Outcome, champion_findings, operation, tell
 from tasks.ingest import warn
 from tasks.publish import publish
@@ -55,7 +56,7 @@ def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     warn([*data.unplaced_notes(), *data.stray_notes()])
     todo = plan(request, config, data.extent, workspace.history, now)
     workspace.history = lifecycle.follow_data(workspace.history, config, data.extent)
-    outcome, failures = _fit_periods(list(map(calendar.name, todo.own)))
+    outcome, failures = _fit_periods(todo, calendar)
     left_out: list[Note] = []
     for period in map(calendar.name, todo.forward):
         prepared, notes = fit_forward(period)
@@ -77,11 +78,12 @@ def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     return outcome
 
 
-def _fit_periods(periods: Sequence[str]) -> tuple[Outcome, dict[str, DataError]]:
+def _fit_periods(todo: Plan, calendar: Calendar) -> tuple[Outcome, dict[str, DataError]]:
     outcome, failures = Outcome(), dict[str, DataError]()
-    for position, period in enumerate(periods, 1):
+    periods = [*todo.from_store, *todo.own]
+    for position, period in enumerate(map(calendar.name, periods), 1):
         try:
-            result = fit_period(period)
+            result = refit_archived(period) if position <= len(todo.from_store) else fit_period(period)
         except DataError as error:
             failures[period] = error
             log.warning("[%d/%d] %s was not fitted.", position, len(periods), period)

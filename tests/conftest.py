@@ -12,7 +12,7 @@ for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLO
 
 from flows.servers.services import flush_history, prefect_server  # noqa: E402
 from tests import samples  # noqa: E402
-from tests.harness import Project, free_port, unavailable, web_server  # noqa: E402
+from tests.harness import Project, forget_mlflow, free_port, unavailable, web_server  # noqa: E402
 
 _HOME = tempfile.TemporaryDirectory()
 _PORT = free_port()
@@ -80,7 +80,14 @@ def trained(tmp_path_factory, prefect):
 def project(trained, tmp_path):
     """A copy of `trained`, which is therefore also a moved workspace."""
     shutil.copytree(trained.folder, tmp_path / "copy")
+    forget_mlflow()  # every copy has the same run IDs
     return Project(tmp_path / "copy")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A fitted workspace that needs no server. `tests/stored/make.py` shows its history."""
+    return Project.stored("format-2", tmp_path)
 
 
 @pytest.fixture

@@ -6,10 +6,12 @@ import os
 import socket
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -53,6 +55,13 @@ class Project:
             self.write(rows)
         if config or not self.path.exists():
             self.configure(**config)
+
+    @classmethod
+    def stored(cls, name, folder):
+        with tarfile.open(ROOT / f"tests/stored/{name}.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
+        forget_mlflow()  # every copy has the same run IDs
+        return cls(folder)
 
     def configure(self, **changes):
         current = yaml.safe_load(self.path.read_text()) if self.path.exists() else CONFIG
@@ -118,6 +127,12 @@ class Project:
         assert not ran.out
         return ran.err
 
+    def retrain(self, due, **options):
+        """The scheduled flow, as it runs when it is due at that local time."""
+        from flows.training import retrain
+
+        return retrain(str(self.path), datetime.fromisoformat(due), **options)
+
     def weights(self, *arguments):
         return (
             pd.DataFrame(self.run("weights", *arguments).json)
@@ -141,6 +156,25 @@ class Project:
         finally:
             mlflow.set_tracking_uri(None)
             mlflow.set_registry_uri(None)
+
+
+def forget_mlflow():
+    """As a new process would. MLflow keeps its stores, and their connections to a file that may be gone."""
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as Registry
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as Tracking
+    from mlflow.tracking._model_registry.registry import ModelRegistryStoreRegistry
+    from mlflow.tracking._tracking_service.registry import TrackingStoreRegistry
+    from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
+
+    from drol.io.registry import connection
+
+    for engines in (Registry._engine_map, Tracking._engine_map):
+        while engines:
+            engines.popitem()[1].dispose()
+    for registry in (ModelRegistryStoreRegistry, TrackingStoreRegistry):
+        registry._get_store_with_resolved_uri.cache_clear()
+    _artifact_repos_cache.clear()
+    connection._client.cache_clear()
 
 
 def unavailable(reason):

@@ -90,6 +90,9 @@ class World:
         }
         sizes = {period: span.rows for period, span in extent.labelled.items()}
         fits = [(own_fit(p, config.terms, extent, self.now), rows[p]) for p in todo.own if p in rows]
+        for fit, learned in self.stored.values():
+            if fit.terms.same_calendar(config.terms) and calendar.parse(fit.period) in todo.from_store:
+                fits.append((replace(fit, terms=config.terms), learned))
         self.stored |= {fit.label: (fit, learned) for fit, learned in fits}
         for fit, learned in self.stored.values():
             if fit.terms.rows_are_reusable(config.terms) and extent.is_archived(fit):

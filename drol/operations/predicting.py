@@ -108,7 +108,7 @@ class Scorer:
     def _predict(self, reader: Reader, kept: pa.Schema) -> Iterator[list[pa.Array]]:
         with reader.file.blamed():
             for piece in reader.pieces(columns=reader.file.schema.names):
-                routes, size = list(self._route(piece)), len(piece.raw)
+                routes, size = list(self._route(piece, reader.lacks)), len(piece.raw)
                 if self._unserved:
                     continue  # only to name every such site at once
                 frame = piece.raw.select(list(dict.fromkeys(reader.headers.values()))).to_pandas(split_blocks=True)
@@ -156,7 +156,7 @@ class Scorer:
                 self._counts[f"values of {name!r} are outside the contract's range; check those rows."] += beyond.sum()
         return schema.to_own_units(model.predict_table(schema.table(clean), cores(self.config.model.n_jobs)))
 
-    def _route(self, piece: Piece) -> Iterator[_Route]:
+    def _route(self, piece: Piece, lacks: frozenset[str]) -> Iterator[_Route]:
         dated = ~np.isnat(piece.time)
         stretch = self.config.calendar.of(piece.time) * (len(self._turns) + 1) + self._turns.searchsorted(piece.time)
         alike = (np.where(dated, stretch, -1) + 1) * (len(piece.sites) + 1) + piece.site_codes + 1
@@ -169,14 +169,16 @@ class Scorer:
             serving = self._serving(piece.sites[code])
             if version := serving.model_at(time):
                 self._has_target_rows = True
-                yield _Route(rows, version, self._warn(serving, version, time, len(rows)))
+                yield _Route(rows, version, self._warn(serving, version, time, lacks, len(rows)))
             elif time is None and dated.any() and not serving.site.versions:  # a totals row
                 self._counts["rows with no time and no model have no prediction."] += len(rows)
                 yield _Route(rows)
             else:
                 yield _Route(rows, None, self._leave_blank(serving, len(rows)))
 
-    def _warn(self, serving: Serving, version: Version, time: datetime | None, rows: int) -> str | None:
+    def _warn(
+        self, serving: Serving, version: Version, time: datetime | None, lacks: frozenset[str], rows: int
+    ) -> str | None:
         """Count what the user should know about these rows. Returns their `warning`."""
         if changes := version.fit.terms.changes(self.config.terms):
             cure = "`drol promote` accepts its refit" if serving.is_held_back else "`drol backfill` refits it"
@@ -187,6 +189,7 @@ class Scorer:
                 "`drol backfill` refits it."
             ] += rows
         warnings = serving.warnings(version, time)
+        warnings += [f"the file lacks {name!r}" for name in sorted(lacks) if key(name) in version.fit.terms.features]
         self._counts["predictions are in doubt. The `warning` column says why."] += rows if warnings else 0
         return "; ".join(warnings) or None
 

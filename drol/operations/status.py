@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from drol.checks.evaluation import score
-from drol.errors import DrolError
+from drol.errors import DrolError, listing
 from drol.io.workspace import Workspace
 from drol.names import key
 from drol.project import promotion
@@ -46,7 +46,7 @@ def status(workspace: Workspace) -> Status:
             names |= {key(site): site for site in workspace.targets}
             notes += [note.text for note in workspace.data.stray_notes()]
             if waiting := unfitted(Backfill(), config, workspace.data.extent, history, config.local_time()):
-                notes.append(f"The data are ahead of the models: {waiting[-1]} is not fitted. Run `drol backfill`.")
+                notes.append(f"The data are ahead of the models for {listing(waiting, 4)}. Run `drol backfill`.")
         except DrolError as error:
             notes.append(f"Nothing can be fitted now: {error}")
     names |= {name: site.name for name, site in history.sites.items()}

@@ -42,57 +42,54 @@ Request = Run | Backfill | Retrain
 class Plan:
     own: tuple[int, ...]  # periods to fit on their own rows
     forward: tuple[int, ...]  # periods to prepare from earlier rows
+    from_store: tuple[int, ...] = ()  # archived periods, to fit on their stored rows under a changed config
     overdue: int | None = None  # a period that has ended with no labelled row in the data
 
 
 def plan(request: Request, config: Config, extent: Extent, history: History, now: datetime) -> Plan:
     """`now` is on the config's clock."""
+    if config.period == "all":
+        _requested(request, [], extent, now)  # it refuses a name that is no period
+        return Plan((0,), ())
     calendar, current = config.calendar, config.calendar.containing(now)
     fits = _fits(history, config)
     standing = [fit for fit in fits if not extent.is_withdrawn(fit)]
-    archived = {calendar.parse(fit.period) for fit in standing if extent.is_archived(fit)}
-    periods = [period for period in extent.periods if period not in archived]
-    overdue = None
-    match request:
-        case Run(period=str(name)):
-            own, to_the_end = [period_named(name, extent)], False
-        case Run():
-            own, to_the_end = _finished(periods, extent, now)[-1:], True
-        case Backfill(first, last):
-            low = calendar.parse(first) if first else extent.periods[0]
-            high = calendar.parse(last) if last else max(_finished(list(extent.periods), extent, now))
-            own, to_the_end = [period for period in periods if low <= period <= high], last is None
-            if not own and not any(low <= period <= high for period in archived):
-                raise DataError(f"No period of the data lies in that range; they run from {_span(extent)}.")
-        case Retrain(include_current):
-            ended = [period for period in periods if period < current]
-            fitted = [calendar.parse(fit.period) for fit in standing if not fit.forward]
-            own = [period for period in ended if period >= min([*fitted, ended[-1]])]
-            own += [current] if include_current and current in extent.labelled else []
-            overdue, to_the_end = None if current - 1 in {*extent.labelled, *archived} else current - 1, False
-    if config.period == "all":
-        return Plan((0,), ())
+    own_fits = {calendar.parse(fit.period): fit for fit in standing if not fit.forward}
+    archived = {period for period, fit in own_fits.items() if extent.is_archived(fit)}
+    outdated = {period for period, fit in own_fits.items() if fit.terms.changes(config.terms)}
+    requested = _requested(request, sorted(own_fits), extent, now)
+    is_named = isinstance(request, Run) and request.period is not None  # then its files count, however few are left
+    own = [p for p in extent.periods if p in requested and (p not in archived or is_named)]
+    from_store = [p for p in sorted(archived & outdated) if p in requested and p not in own]
+    from_store = [p for p in from_store if own_fits[p].terms.rows_are_reusable(config.terms)]
 
     if isinstance(request, Retrain):
-        forward = {current}
+        own, forward = [period for period in own if period < current or period in extent.labelled], {current}
     else:
         forward = {period + 1 if extent.is_finished(period, now) else period for period in own[-1:]}
+    to_the_end = request == Run() or (isinstance(request, Backfill) and request.last is None)
     # However narrow the request, a champion that the data or the config no longer allow gets a successor.
     if to_the_end or _champion_is_lost(fits, config, extent):
-        latest = max([calendar.parse(fit.period) for fit in standing if fit.forward], default=0)
-        forward |= {max(latest, min(extent.upcoming(), max(current, extent.periods[0])), *forward)}
+        prepared = [calendar.parse(fit.period) for fit in standing if fit.forward]
+        forward |= {max([*prepared, *forward, min(extent.upcoming(), max(current, extent.periods[0]))])}
+    # An unfinished period is not refitted as its rows arrive, but it is when the config changes.
     if to_the_end or isinstance(request, Retrain):
-        own += _outdated_open_periods(standing, config, periods)
-    return Plan(tuple(sorted(set(own))), tuple(sorted(forward)), overdue)
+        own += [period for period in extent.periods if period in outdated and not own_fits[period].finished]
+    is_overdue = isinstance(request, Retrain) and current - 1 not in {*extent.labelled, *archived}
+    return Plan(tuple(sorted(set(own))), tuple(sorted(forward)), tuple(from_store), current - 1 if is_overdue else None)
 
 
 def unfitted(request: Request, config: Config, extent: Extent, history: History, now: datetime) -> list[str]:
-    """The labels in the plan that lie beyond all that has been fitted. Empty if nothing has."""
+    """The labels in the plan that have other labelled rows than their fit saw, or lie beyond all that is fitted."""
     calendar, todo = config.calendar, plan(request, config, extent, history, now)
-    fits = [fit for fit in _fits(history, config) if not extent.is_withdrawn(fit)]
-    latest = max((fit.rank(calendar) for fit in fits), default=None)
+    fits = {fit.rank(calendar): fit for fit in _fits(history, config) if not extent.is_withdrawn(fit)}
     ranks = sorted([*((period, True) for period in todo.own), *((period, False) for period in todo.forward)])
-    return [build_label(calendar.name(rank[0]), forward=not rank[1]) for rank in ranks if latest and rank > latest]
+    return [
+        build_label(calendar.name(period), forward=not is_own)
+        for period, is_own in (ranks if fits else ())
+        if (period, is_own) > max(fits)
+        or (is_own and (period, True) in fits and fits[period, True].labelled != extent.labelled.get(period))
+    ]
 
 
 def training_periods(calendar: Calendar, period: int, labelled_rows: Mapping[int, int]) -> list[int]:
@@ -126,9 +123,15 @@ def period_named(name: str, extent: Extent) -> int:
 
 
 def _fits(history: History, config: Config) -> list[Fit]:
-    """The newest fit under each label of today's calendar."""
-    versions = sorted((v for site in history.sites.values() for v in site.versions), key=lambda v: v.fitted_at)
-    return list({v.fit.label: v.fit for v in versions if v.fit.terms.same_calendar(config.terms)}.values())
+    """The newest fit under each label of today's calendar. A site that has dropped out may hold an older one."""
+    newest = {
+        (site.name, version.fit.label): version
+        for site in history.sites.values()
+        for version in site.versions
+        if version.fit.terms.same_calendar(config.terms)
+    }
+    in_order = sorted(newest.values(), key=lambda v: (not v.fit.terms.changes(config.terms), v.fitted_at))
+    return list({version.fit.label: version.fit for version in in_order}.values())
 
 
 def _champion_is_lost(fits: list[Fit], config: Config, extent: Extent) -> bool:
@@ -136,22 +139,32 @@ def _champion_is_lost(fits: list[Fit], config: Config, extent: Extent) -> bool:
     return latest is not None and (extent.is_withdrawn(latest) or bool(latest.terms.conflicts(config.terms)))
 
 
-def _outdated_open_periods(fits: list[Fit], config: Config, periods: list[int]) -> list[int]:
-    """An unfinished period is not refitted as its rows arrive, but it is when the config changes."""
-    outdated = {
-        config.calendar.parse(fit.period) for fit in fits if not fit.finished and fit.terms.changes(config.terms)
-    }
-    return [period for period in periods if period in outdated]
+def _requested(request: Request, fitted: list[int], extent: Extent, now: datetime) -> range:
+    """The periods that the request covers, whether or not they have rows."""
+    calendar, known = extent.calendar, sorted({*fitted, *extent.periods})
+    match request:
+        case Run(period):
+            first = last = period_named(period, extent) if period else _latest_finished(extent, now)
+        case Backfill(start, end):
+            first = calendar.parse(start) if start else known[0]
+            last = calendar.parse(end) if end else _latest_finished(extent, now)
+            if not any(first <= period <= last for period in known):
+                raise DataError(f"No period of the data lies in that range; they run from {_span(extent)}.")
+        case Retrain(include_current):
+            current = calendar.containing(now)
+            first = min([*fitted, max((period for period in known if period < current), default=current)])
+            last = current if include_current else current - 1
+    return range(first, last + 1)
 
 
-def _finished(periods: list[int], extent: Extent, now: datetime) -> list[int]:
+def _latest_finished(extent: Extent, now: datetime) -> int:
     finished = [period for period in extent.periods if extent.is_finished(period, now)]
     if not finished:
         raise DataError(
             "No period is finished: none is over with the sources' labels reaching its end. "
             f"To fit one anyway, name it: `drol run --period {extent.calendar.name(extent.periods[0])}`."
         )
-    return [period for period in finished if period in periods]
+    return finished[-1]
 
 
 def _span(extent: Extent) -> str:

@@ -61,7 +61,7 @@ def roll_back(serving: Serving, now: datetime) -> SiteHistory:
     if earlier is None or serving.verdict(champion) != "promoted":
         hidden = f" Others were fitted before {quoted(serving.conflicts)} changed; `drol backfill` refits them."
         raise DataError(f"{name!r} has no earlier version to go back to.{hidden if serving.conflicts else ''}")
-    return serving.site.decided(champion, "rolled back", f"rolled back to {earlier.fit.label}", now)
+    return serving.site.decided(champion, "rolled back", "rolled back by hand", now)
 
 
 def findings(serving: Serving) -> list[Finding]:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from drol.checks.drift import Finding
+from drol.io import codec
 from tasks import alerts
 from tests import samples
 
@@ -94,7 +95,9 @@ def test_a_failed_delivery_is_retried_kept_and_leaks_no_secret(project, webhook,
     assert "could not be delivered (webhook: HTTP 500)" in ran.err and len(webhook.rejected) == 3
     project.run("report")
     stored = b"".join(path.read_bytes() for path in project.folder.rglob("*") if path.is_file())
-    assert b"t0ps3cret" not in stored + ran.err.encode()
+    records = "".join(repr(codec.decode(path.read_bytes())) for path in project.folder.rglob("*.drol"))  # compressed
+    assert "Labels no longer follow the model" in records
+    assert b"t0ps3cret" not in stored + (records + ran.err).encode()
     webhook.status = 200
     raised(project, recent(), code=0)
     assert [alert["check"] for alert in webhook.received] == ["source_fit"]

@@ -87,3 +87,24 @@ def test_from_init_to_evaluate_on_unedited_files(make, public_data):
         assert scores[scores.method == "drol"].reward.mean() > 0
         weights[name] = project.weights()
     assert weights["seoul/temperature.csv"].equals(weights["seoul/temperature-semicolon.csv"])
+
+
+@pytest.mark.parametrize(
+    ("name", "is_later"),
+    [
+        ("seoul/temperature.csv", lambda dates: dates.str.endswith("2017")),
+        ("solar/Pasion et al dataset.csv", lambda dates: dates >= "20180701"),
+    ],
+)
+def test_every_target_of_a_raw_file_is_served_on_later_rows_with_no_manual_step(make, public_data, name, is_later):
+    site, time, outcome = SETS[name]
+    rows, project = pd.read_csv(public_data / name, dtype=str), make()
+    project.path.unlink()
+    later = is_later(rows[time])
+    project.run("init", project.write(rows[~later], "past.csv"), "--site", site, "--time", time, "--outcome", outcome)
+    project.run("backfill")
+    out = project.predict(rows[later].drop(columns=outcome), "later.csv")
+    is_target = ~out[site].isin(project.config.sources).to_numpy()
+    assert is_target.sum() > 1000 and out.prediction[is_target].notna().all()
+    assert out.prediction[is_target].corr(rows[later][outcome].astype(float).reset_index(drop=True)) > 0.5
+    assert all(row["model_period"] for row in project.status().values() if row["role"] == "target")

@@ -68,10 +68,13 @@ def test_regret_lies_midway_between_two_sources():
     assert fit(two_sources(1.5), loss="regret").weights_.tolist() == pytest.approx([0.5, 0.5])
 
 
-def test_the_default_is_near_the_best_worst_case_in_the_papers_simulation():
-    draw = simulate(1, target_rows=5000)
-    model = DRoLRegressor().fit(draw.X, draw.y, site=draw.site, X_target=draw.X_target)
-    assert draw.shortfall(model.predict(draw.X_target)) < 0.5 * draw.shortfall(draw.truth.mean(axis=1)) + 0.15
+def test_the_default_keeps_its_published_shortfall_in_the_papers_simulation():
+    """The draws behind docs/accuracy.md, which gives 0.235."""
+    shortfalls = []
+    for draw in map(simulate, range(1_000, 1_024)):
+        model = DRoLRegressor().fit(draw.X, draw.y, site=draw.site, X_target=draw.X_target)
+        shortfalls.append(draw.shortfall(model.predict(draw.X_target)))
+    assert np.mean(shortfalls) < 0.26
 
 
 def test_priors_hold_the_weights_near_their_centre():

@@ -71,7 +71,8 @@ def describe_strays(reader: Reader, start: datetime, end: datetime) -> str:
     return (
         f"{reader.file.name}: data row {piece.first_row + rows[0] + 1}, of {site}, is dated "
         f"{piece.time[rows[0]].item():%Y-%m-%d}, long after the rest of the data end on {end:%Y-%m-%d}. "
-        f"{'It is' if count == 1 else f'It and {count - 1} more such rows are'} left out. Correct the date."
+        f"{'It is' if count == 1 else f'It and {count - 1} more such rows are'} left out until the date is "
+        "corrected, or more rows follow."
     )
 
 
