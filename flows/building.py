@@ -16,7 +16,7 @@ from drol.project.plan import forward_fit, own_fit, training_periods
 from drol.project.terms import Terms
 from drol.rows.schema import Schema
 from flows.fitting import fit_sources, weigh_targets, workers
-from flows.operation import Outcome, current_workspace
+from flows.operation import Outcome, enclosing_workspace
 from tasks.ingest import ingest, merge, restore, stand_in_targets, warn
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class NothingToFit(DataError):
 @flow(name="drol-period", flow_run_name="{name}")
 def fit_period(name: str) -> Outcome:
     """Validate one period's rows, fit its sources once, and weigh them for each target."""
-    workspace = current_workspace.get()
+    workspace = enclosing_workspace()
     config, data, period = workspace.config, workspace.data, workspace.config.calendar.parse(name)
     schema = data.schema.only(data.features_in([period]) or data.schema.features)
     rows = ingest(config, data, period, [*config.sources, *workspace.targets], schema)
@@ -45,7 +45,7 @@ def fit_period(name: str) -> Outcome:
 @flow(name="drol-archived-period", flow_run_name="{name}")
 def refit_archived(name: str) -> Outcome:
     """Bring a period whose files have gone up to date with the config, from its stored rows."""
-    workspace = current_workspace.get()
+    workspace = enclosing_workspace()
     config, builds = workspace.config, [build for build in workspace.builds if build.fit.label == name]
     try:
         if not builds:
@@ -62,7 +62,7 @@ def refit_archived(name: str) -> Outcome:
 @flow(name="drol-forward", flow_run_name="{name}")
 def fit_forward(name: str) -> tuple[Outcome, list[Note]]:
     """Build the models that serve a period before it has rows. The notes name earlier periods that were refused."""
-    workspace = current_workspace.get()
+    workspace = enclosing_workspace()
     config, data, calendar = workspace.config, workspace.data, workspace.config.calendar
     period, sites = calendar.parse(name), workspace.targets
     past, notes = _earlier_rows(workspace, period, [*config.sources, *sites])

@@ -12,7 +12,8 @@ from drol.io.tables.dataset import Dataset
 from drol.io.workspace import Workspace
 from drol.names import key
 from drol.project import lifecycle
-from drol.project.ledger import Build, TargetRows
+from drol.project.history import Verdict
+from drol.project.ledger import Build, TargetModel, TargetRows
 from drol.project.terms import quoted
 from flows.building import forward_targets
 from flows.fitting import weigh_targets, workers
@@ -62,14 +63,19 @@ def _builds_to_extend(workspace: Workspace, period: str | None) -> list[Build]:
             raise DataError(f"{changed} changed since {build.fit.label} was fitted. Run `drol backfill` first.")
         log.warning("%s is skipped: %s changed since it was fitted.", build.fit.label, changed)
     # A new site has no champion to protect it, so the others' verdict on the fit speaks for it.
-    served = [workspace.serving(target.site) for target in chosen[-1].targets]
-    held = [serving for serving in served if serving.newest and serving.verdict(serving.newest) == "held back"]
-    if 2 * len(held) > len(served):
+    verdicts = [_verdict(workspace, chosen[-1], target) for target in chosen[-1].targets]
+    if 2 * verdicts.count("held back") > len(verdicts):
         raise DataError(
             f"{chosen[-1].fit.label} was held back at most sites, so no new one gets it. "
             "Mend the cause that `drol status` gives, or accept it with `drol promote --all`."
         )
     return [build for build in chosen if is_current(config, build)]
+
+
+def _verdict(workspace: Workspace, build: Build, target: TargetModel) -> Verdict | None:
+    serving = workspace.serving(target.site)
+    version = serving.site.find((build.fit.label, target.mixture))
+    return serving.verdict(version) if version else None
 
 
 def _rows_of(workspace: Workspace, data: Dataset, build: Build, sites: Sequence[str]) -> tuple[TargetRows, ...]:

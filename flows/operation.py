@@ -18,8 +18,7 @@ from tasks.alerts import DeliveryError, notify
 
 log = logging.getLogger(__name__)
 
-# How a subflow reaches its caller's workspace. As a parameter, Prefect would send it to the server.
-current_workspace: ContextVar[Workspace] = ContextVar("current_workspace")
+_enclosing: ContextVar[Workspace] = ContextVar("enclosing")
 
 
 @dataclass
@@ -41,7 +40,7 @@ def operation(config_path: str, name: str, *, private: bool = False) -> Iterator
     config = load_config(config_path)
     workspace, check = Workspace(config), f"{name}_failed"
     with writing(config.workspace_path), serial_blas():
-        token = current_workspace.set(workspace)
+        token = _enclosing.set(workspace)
         try:
             workspace.upgrade()
             yield workspace
@@ -55,8 +54,13 @@ def operation(config_path: str, name: str, *, private: bool = False) -> Iterator
         else:
             tell(config, [Finding("", check, "ok", "")])
         finally:
-            current_workspace.reset(token)
+            _enclosing.reset(token)
             workspace.store.clear_scratch()
+
+
+def enclosing_workspace() -> Workspace:
+    """How a subflow reaches its caller's. As a parameter, Prefect would send it to the server."""
+    return _enclosing.get()
 
 
 def tell(config: Config, findings: Sequence[Finding]) -> None:

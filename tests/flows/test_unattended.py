@@ -77,15 +77,18 @@ def run_unattended(project, api, registry, webhook):
         "champion",
     }
 
-    rows = pd.read_parquet(project.folder / "data/rows.parquet")
+    api.start("onboard", file=str(project.folder / "new.csv"))
+    assert "champion" in registry.get_registered_model("test-new").aliases
+
+    rows = project.rows
     recent = (rows.site == "a") & (rows.time > NOW - pd.Timedelta(days=31))
     project.write(rows.assign(y=rows.y + 10 * recent))
     for _ in range(2):
         api.start("monitor")
-    assert [(alert["site"], alert["check"]) for alert in webhook.received] == [("a", "source_fit")]
+    # Depending on the date, the retrain that this alert starts may have a refit to hold back.
+    sent = [(alert["site"], alert["check"]) for alert in webhook.received if alert["check"] != "promotion"]
+    assert sent == [("a", "source_fit")]
 
-    api.start("onboard", file=str(project.folder / "new.csv"))
-    assert "champion" in registry.get_registered_model("test-new").aliases
     logs = json.dumps(api.post("logs/filter"))
     assert "models registered" in logs and "t0ps3cret" not in logs
 
