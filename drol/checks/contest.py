@@ -13,6 +13,7 @@ from drol.method.settings import Settings
 from drol.rows.table import Table
 
 ROWS = 3_000  # per source: enough to see an RMSE that is a quarter higher
+_MOST_SOURCES = 11  # enough for a median
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,12 @@ def errors_on_sources(
     prior's centre weighs them. Each row is predicted by fold models that held out its time block.
     """
     mixture, by_site = candidate.mixture, {model.site: (model.folds, rows) for model, rows in sources}
-    found, shares = [], mixture.prior_center[mixture.prior_center > 0]
-    for site in np.array(list(mixture.models))[mixture.prior_center > 0]:
+    heard = np.flatnonzero(mixture.prior_center)
+    if len(heard) > _MOST_SOURCES:
+        chances = mixture.prior_center[heard] / mixture.prior_center[heard].sum()
+        heard = np.random.default_rng(0).choice(heard, _MOST_SOURCES, replace=False, p=chances)
+    found, shares = [], mixture.prior_center[heard]
+    for site in np.array(list(mixture.models))[heard]:
         folds, rows = by_site[site]
         moments = folds.design.standardised(target).mean(axis=0)
         ratio = estimate_ratio(folds, rows, folds.design.standardised(rows), target, moments, settings)

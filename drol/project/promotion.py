@@ -105,7 +105,9 @@ def _judge(serving: Serving, candidate: Version, compare: Compare) -> tuple[Verd
         return "promoted", f"no rows are here to compare it with {rival} on"
     errors = result.errors
     broken = errors.candidate > _WORSE * errors.incumbent and errors.standard_errors_worse > _CLEARLY
-    reason = f"its RMSE on rows like the site's is {errors.candidate:.3g}, against {errors.incumbent:.3g} for {rival}"
+    figures = f"{errors.candidate:.3g}, against {errors.incumbent:.3g} for {rival}"
+    scale = "" if serving.config.outcome_transform == "none" else f" of {serving.config.outcome_transform}"
+    reason = f"its RMSE{scale} on like rows is {figures}"
     return "held back" if broken else "promoted", reason
 
 

@@ -118,7 +118,7 @@ def test_a_clearly_worse_candidate_is_held_back_and_the_reason_recorded(project,
     assert not candidate["promotion"]["promoted"]
     assert project.workspace.serving("t").champion == before
     tags = project.registry.get_model_version("test-t", str(candidate["version"])).tags
-    assert tags["drol.promotion"].startswith("not promoted: its RMSE on rows like the site's")
+    assert tags["drol.promotion"].startswith("not promoted: its RMSE on like rows")
     assert {(alert["site"], alert["check"]) for alert in webhook.received} == {("s", "promotion"), ("t", "promotion")}
 
 
