@@ -11,7 +11,7 @@ from drol.errors import DataError, listing
 from drol.io.workspace import Workspace
 from drol.method.notes import Note
 from drol.project import lifecycle
-from drol.project.ledger import Build
+from drol.project.ledger import Build, build_label
 from drol.project.periods import Calendar
 from drol.project.plan import Backfill, Plan, Request, Retrain, Run, plan
 from flows.building import NothingToFit, fit_forward, fit_period, refit_archived
@@ -59,9 +59,13 @@ def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     outcome, failures = _fit_periods(todo, calendar)
     left_out: list[Note] = []
     for period in map(calendar.name, todo.forward):
-        prepared, notes = fit_forward(period)
-        outcome.add(prepared)
-        left_out += notes
+        try:
+            prepared, notes = fit_forward(period)
+        except DataError as error:
+            failures[build_label(period, forward=True)] = error
+        else:
+            outcome.add(prepared)
+            left_out += notes
     if outcome.builds or not failures:
         outcome.registered = publish(workspace, outcome.builds)
         log.info("%d models registered.", outcome.registered)

@@ -49,9 +49,11 @@ def errors_on_sources(
     """The errors at the median source, on its rows reweighted to the target.
 
     Not at the worst one: a broken source is where a model that it has spoiled looks best. Sources count as the
-    prior's centre weighs them. Each row is predicted by fold models that held out its time block.
+    prior's centre weighs them. Each row is predicted by fold models that held out its time block or group. Rows
+    with neither move to other folds as the data change, so then both models predict with all their folds.
     """
     mixture, by_site = candidate.mixture, {model.site: (model.folds, rows) for model, rows in sources}
+    by_time = all(source.folds.plan.block_seconds for source in (*candidate.sources, *incumbent.sources))
     heard = np.flatnonzero(mixture.prior_center)
     if len(heard) > _MOST_SOURCES:
         chances = mixture.prior_center[heard] / mixture.prior_center[heard].sum()
@@ -63,7 +65,8 @@ def errors_on_sources(
         ratio = estimate_ratio(folds, rows, folds.design.standardised(rows), target, moments, settings)
         weight = 1.0 if ratio is None else ratio.values
         outcome = rows.outcome - _usual_offset(site, mixture, incumbent.mixture)
-        new, old = (outcome - _predict(model, candidate, rows, held_out=True) for model in (candidate, incumbent))
+        held_out = by_time or rows.grouped
+        new, old = (outcome - _predict(model, candidate, rows, held_out=held_out) for model in (candidate, incumbent))
         found.append(_errors(weight * new**2, weight * old**2, folds.plan.blocks(rows.time, rows.group)))
     order = np.argsort([np.arctan2(errors.candidate, errors.incumbent) for errors in found])  # by their ratio
     reached = np.cumsum(shares[order]) / shares.sum()

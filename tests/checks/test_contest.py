@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsRegressor
 
 from drol.checks import contest
 from drol.method import stages
@@ -76,6 +77,15 @@ def test_an_incumbent_with_fewer_features_is_compared_on_those_that_it_has():
     (candidate, sources), (incumbent, _) = fit(five(schema=wider), target, schema=wider), fit(five(slope=1), rows(9))
     found = contest.errors_on_sources(candidate, incumbent, sources, target, EQUAL)
     assert (found.candidate, found.incumbent) == pytest.approx((0.5, np.hypot(0.5, 1)), rel=0.03)
+
+
+def test_an_incumbent_that_memorised_undated_rows_gains_nothing_by_it():
+    memorising, more = replace(EQUAL, learner=KNeighborsRegressor(1)), rows(0)
+    (candidate, sources), (incumbent, _) = (
+        fit([own], rows(9), memorising) for own in (more, more.sample(5900).canonical())
+    )
+    found = contest.errors_on_sources(candidate, incumbent, sources, rows(9), memorising)
+    assert found.candidate < 1.1 * found.incumbent
 
 
 def test_on_labels_the_rise_is_given_in_standard_errors():
