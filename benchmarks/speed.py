@@ -163,6 +163,9 @@ def commands():
                 "report": ["report"],
                 "promote": ["promote", "t0"],
                 "rollback": ["rollback", "t0"],
+                "status": ["status"],
+                "retire": ["retire", "new"],
+                "prune": ["prune"],
             }
             results = {step: drol(folder, *arguments) for step, arguments in steps.items()}
             results["MLflow load and predict"] = measure(sys.executable, "-c", _MLFLOW_PREDICT, cwd=folder)

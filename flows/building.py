@@ -1,7 +1,7 @@
 """The subflows that make one build: from a period's own rows, or from earlier ones before it has any."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from prefect import flow
@@ -12,7 +12,7 @@ from drol.io.workspace import Workspace
 from drol.method.notes import Note
 from drol.names import key
 from drol.project.ledger import Build, Fit, Ingested, SourceRows, TargetRows
-from drol.project.plan import forward_fit, own_fit, training_periods
+from drol.project.plan import forward_fit, is_worth_keeping, own_fit, training_periods
 from drol.project.terms import Terms
 from drol.rows.schema import Schema
 from flows.fitting import fit_sources, weigh_targets, workers
@@ -67,9 +67,11 @@ def fit_forward(name: str) -> tuple[Outcome, list[Note]]:
     period, sites = calendar.parse(name), workspace.targets
     past, notes = _earlier_rows(workspace, period, [*config.sources, *sites])
     warn(notes)
-    if kept := _worth_keeping(workspace, name, past, refused=bool(notes)):
-        log.info("%s is kept: some rows that it learned from are no longer at hand.", kept.fit.label)
-        return Outcome([kept]), notes
+    at_hand = set(past) if notes else {*past, *data.extent.labelled}
+    for build in workspace.builds:
+        if build.fit.forward and build.fit.period == name and is_worth_keeping(build, config, at_hand, sites):
+            log.info("%s is kept: some rows that it learned from are no longer at hand.", build.fit.label)
+            return Outcome([build]), notes
     if not past:
         log.warning("No earlier period can prepare %s, so champions stay as they are.", name)
         return Outcome(), notes
@@ -155,17 +157,6 @@ def _features_of(builds: Sequence[Build], data: Dataset) -> set[str]:
     """Today's features that those builds have rows of."""
     stored = {name for build in builds for name in build.fit.terms.features}
     return {name for name in data.schema.features if key(name) in stored}
-
-
-def _worth_keeping(workspace: Workspace, period: str, past: Collection[int], *, refused: bool) -> Build | None:
-    """The period's forward build, if it learned from rows that a refit would lack, and is up to date otherwise."""
-    config, at_hand = workspace.config, workspace.data.extent.labelled
-    for build in (build for build in workspace.builds if build.fit.forward and build.fit.period == period):
-        unused = set(map(config.calendar.parse, build.fit.trained_on)) - set(past)
-        lost = unused if refused else unused - set(at_hand)
-        if lost and not build.fit.terms.changes(config.terms) and all(map(build.target, workspace.targets)):
-            return build
-    return None
 
 
 def _build(workspace: Workspace, fit: Fit, rows: Ingested) -> Outcome:

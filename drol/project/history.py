@@ -198,10 +198,10 @@ class Serving:
     @property
     def why_none(self) -> str:
         """For an active site with no champion: the cause, and what to run."""
-        if self.conflicts:
-            return f"{quoted(self.conflicts)} changed since the fit. Run `drol backfill`, or change that back"
         if self.standing:
             return "the fitted models were held back or rolled back. Run `drol promote`"
+        if self.conflicts:
+            return f"{quoted(self.conflicts)} changed since the fit. Run `drol backfill`, or change that back"
         if self.site.versions:
             return "the rows behind the fitted models have left the data. Run `drol backfill`"
         return "none has been fitted. Add the site with `drol onboard`, or put its rows in the data and `drol run`"

@@ -55,6 +55,7 @@ def prune(site: SiteHistory, config: Config) -> SiteHistory:
         for group in (versions, recorded, promoted):
             kept |= set({version.fit.label: version.identity for version in group}.values())
         kept |= {version.identity for version in promoted[-ROLLBACKS_KEPT - 1 :]}
+    # Today's rollbacks go by period, which need not be the order of the decisions.
     kept |= {version.identity for version in serving.promoted(serving.in_use)[-ROLLBACKS_KEPT - 1 :]}
     return replace(
         site,

@@ -1,6 +1,6 @@
 """What to fit now. A plan names every period that may have changed; the store then skips what has not."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
@@ -9,7 +9,7 @@ from drol.errors import DataError
 from drol.project.config import Config
 from drol.project.extent import Extent
 from drol.project.history import History
-from drol.project.ledger import Fit, build_label
+from drol.project.ledger import Build, Fit, build_label
 from drol.project.periods import Calendar
 from drol.project.terms import Terms
 
@@ -100,6 +100,12 @@ def training_periods(calendar: Calendar, period: int, labelled_rows: Mapping[int
     if like and sum(labelled_rows[other] for other in like) >= _ENOUGH * median(labelled_rows[p] for p in recent):
         return like
     return sorted({*like, *past[-calendar.per_year :]})
+
+
+def is_worth_keeping(build: Build, config: Config, at_hand: set[int], targets: Sequence[str]) -> bool:
+    """Whether a forward build learned from periods that a refit would lack, and is up to date otherwise."""
+    learned = set(map(config.calendar.parse, build.fit.trained_on))
+    return not learned <= at_hand and not build.fit.terms.changes(config.terms) and all(map(build.target, targets))
 
 
 def own_fit(period: int, terms: Terms, extent: Extent, now: datetime) -> Fit:

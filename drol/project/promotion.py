@@ -31,9 +31,8 @@ def offer(site: SiteHistory, config: Config, candidate: Version, compare: Compar
         candidate = replace(candidate, fitted_at=known.fitted_at, number=known.number)
     serving = Serving(_as_newest(site, candidate), config)
     before = serving.verdict(candidate)
-    if before == "rolled back" or (
-        before != "held back" and before and serving.by_label[candidate.fit.label] == candidate
-    ):
+    is_in_use = candidate in serving.in_use and serving.by_label[candidate.fit.label] == candidate
+    if is_in_use or before == "rolled back":
         return serving.site
     verdict, reason = _judge(serving, candidate, compare)
     if verdict == before == "held back" and reason == serving.decision(candidate).reason:
@@ -97,10 +96,8 @@ def _judge(serving: Serving, candidate: Version, compare: Compare) -> tuple[Verd
         rival = "the earlier fit"
         (new, old), (had, has) = result.explained, _SKILL_LOST
         if old > had and new < has:
-            return (
-                "held back",
-                f"the sources' labels no longer follow the features: R² fell from {old:.2f} to {new:.2f}",
-            )
+            fall = f"R² fell from {old:.2f} to {new:.2f}"
+            return "held back", f"the sources' labels no longer follow the features: {fall}"
     if result.errors is None:
         return "promoted", f"no rows are here to compare it with {rival} on"
     errors = result.errors

@@ -82,7 +82,7 @@ class Project(RuleBasedStateMachine):
         clock, self.fitted_on = world.now, world.extent
         if isinstance(request, Retrain):
             world.now = (self.real_end + 1).start_time.to_pydatetime() + timedelta(hours=3)
-        was = {site: world.serving(site).champion for site in world.targets}
+        was = {site: world.serving(site) for site in world.targets}
         try:
             todo = world.run(request)
         except DataError as error:
@@ -104,7 +104,13 @@ class Project(RuleBasedStateMachine):
     def check_after_a_run(self, todo, was):
         world = self.world
         for serving in map(world.serving, world.targets):
-            champion, before = serving.champion, was[serving.site.name]
+            champion, before = serving.champion, was[serving.site.name].champion
+            rolled_back = [v for v in serving.site.versions if was[serving.site.name].verdict(v) == "rolled back"]
+            assert all(serving.verdict(version) == "rolled back" for version in rolled_back)
+            if before and before.fit.forward and before == was[serving.site.name].newest:
+                # Even a run of one old period leaves the site with a model for the rows that come next.
+                coming = min(serving.rank(before)[0], world.extent.upcoming())
+                assert serving.rank(serving.newest)[0] >= coming
             if champion is None:  # only a person's rollback, with all else withdrawn since, can leave it so
                 assert all(serving.verdict(version) == "rolled back" for version in serving.by_label.values())
                 continue
@@ -169,7 +175,7 @@ class Project(RuleBasedStateMachine):
             if serving.stopped or serving.champion is None:
                 assert set(served.values()) == {None} and CHAMPION not in serving.aliases
                 assert serving.stopped or "`drol " in serving.why_none
-                assert all(f"`{name}`" in serving.why_none for name in serving.conflicts)
+                assert serving.standing or all(f"`{name}`" in serving.why_none for name in serving.conflicts)
                 continue
             assert serving.aliases[CHAMPION] == served[None]
             for time, version in served.items():
