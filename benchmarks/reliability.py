@@ -58,7 +58,7 @@ def unattended():
                 )
             if index >= 4:
                 drol(folder, "predict", file, "-o", "served.parquet")
-                rows = pd.read_parquet(folder / "served.parquet").dropna()
+                rows = pd.read_parquet(folder / "served.parquet").drop(columns="warning").dropna()
                 worst.append(
                     min(
                         score(np.log1p(site["PM2.5"]), np.log1p(site.prediction)) for _, site in rows.groupby("station")

@@ -1,5 +1,6 @@
 """Runs the drift checks."""
 
+import logging
 from datetime import datetime
 
 from drol.checks.drift import Finding
@@ -8,12 +9,14 @@ from drol.io.tables.files import find_files
 from drol.io.workspace import Workspace
 from drol.operations.monitoring import Monitor
 from tasks import task
-from tasks.ingest import warn
+
+log = logging.getLogger(__name__)
 
 
 @task
 def check_drift(workspace: Workspace, file: str | None, end: datetime | None) -> list[Finding]:
     config, monitor = workspace.config, Monitor(workspace)
     data = Dataset(config, find_files([config.locate(file)], config.formats.encoding)) if file else workspace.data
-    warn(data.stray_notes())
+    for note in data.stray_notes():
+        log.warning("%s", note.text)
     return monitor.check(data, end, whole=file is not None)
