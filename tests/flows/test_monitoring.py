@@ -95,7 +95,8 @@ def test_a_failed_delivery_is_retried_kept_and_leaks_no_secret(project, webhook,
     assert "could not be delivered (webhook: HTTP 500)" in ran.err and len(webhook.rejected) == 3
     project.run("report")
     stored = b"".join(path.read_bytes() for path in project.folder.rglob("*") if path.is_file())
-    records = "".join(repr(codec.decode(path.read_bytes())) for path in project.folder.rglob("*.drol"))  # compressed
+    compressed = (project.folder / ".drol/store").rglob("*.drol")
+    records = "".join(repr(codec.decode(path.read_bytes())) for path in compressed)
     assert "Labels no longer follow the model" in records
     assert b"t0ps3cret" not in stored + (records + ran.err).encode()
     webhook.status = 200
