@@ -160,7 +160,7 @@ def _features_of(builds: Sequence[Build], data: Dataset) -> set[str]:
 
 
 def _build(workspace: Workspace, fit: Fit, rows: Ingested) -> Outcome:
-    config = workspace.config.for_forward_models() if fit.forward else workspace.config
+    config = workspace.config.for_fit(forward=fit.forward)
     earlier = [target for build in workspace.all_builds if build.fit.label == fit.label for target in build.targets]
     with workers(config) as pool:
         models, fitted = fit_sources(config, pool, rows.schema, rows.sources)

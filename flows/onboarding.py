@@ -33,7 +33,7 @@ def onboard(config: str, file: str, period: str | None = None) -> Outcome:
         builds = _builds_to_extend(workspace, period)
         arrived, copies = stage_new_sites(workspace, file)
         data = Dataset(workspace.config, [*workspace.data.files, *copies])
-        warn(data.stray_notes())
+        warn(data.stray_notes)
         sites = [data.sites.get(key(site), site) for site in arrived]
         found = [(build, _rows_of(workspace, data, build, sites)) for build in builds]
         if missing := set(sites) - {target.site for _, rows in found for target in rows}:
@@ -91,7 +91,7 @@ def _rows_of(workspace: Workspace, data: Dataset, build: Build, sites: Sequence[
 
 
 def _extend(workspace: Workspace, build: Build, rows: Sequence[TargetRows]) -> Build:
-    config = workspace.config.for_forward_models() if build.fit.forward else workspace.config
+    config = workspace.config.for_fit(forward=build.fit.forward)
     with workers(config) as pool:
         added = weigh_targets(config, pool, build.schema, build.sources, build.models, rows, build.targets)
     targets = {key(target.site): target for target in (*build.targets, *added)}

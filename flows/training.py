@@ -53,7 +53,7 @@ def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     """A bad period stops neither the others nor the preparing of the next. It fails the run at the end."""
     config, data, calendar = workspace.config, workspace.data, workspace.config.calendar
     workspace.require_sites()
-    warn([*data.unplaced_notes(), *data.stray_notes()])
+    warn([*data.unplaced_notes(), *data.stray_notes])
     todo = plan(request, config, data.extent, workspace.history, now)
     workspace.history = lifecycle.follow_data(workspace.history, config, data.extent)
     outcome, failures = _fit_periods(todo, calendar)
@@ -109,7 +109,7 @@ def _data_findings(workspace: Workspace, builds: Sequence[Build], periods_left_o
         return Finding("", check, "alert" if notes else "ok", message, subject)
 
     findings = [
-        finding("stray_rows", workspace.data.stray_notes(), ""),
+        finding("stray_rows", workspace.data.stray_notes, ""),
         finding("history_left_out", periods_left_out, "", " ".join(note.text for note in periods_left_out)),
     ]
     for build in [build for build in builds if not build.fit.forward][-1:]:

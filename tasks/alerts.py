@@ -1,6 +1,5 @@
 """Raises each condition once, and keeps every alert until all its channels have taken it."""
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,8 +15,6 @@ from drol.names import slug
 from drol.project.alerts import Alert, AlertLog, condition
 from drol.project.config import Config
 from tasks.channels import channels
-
-log = logging.getLogger(__name__)
 
 _WAITS = (0, 1, 3)  # seconds before each try
 _KEPT = 1_000  # delivered alerts

@@ -17,6 +17,6 @@ log = logging.getLogger(__name__)
 def check_drift(workspace: Workspace, file: str | None, end: datetime | None) -> list[Finding]:
     config, monitor = workspace.config, Monitor(workspace)
     data = Dataset(config, find_files([config.locate(file)], config.formats.encoding)) if file else workspace.data
-    for note in data.stray_notes():
+    for note in data.stray_notes:
         log.warning("%s", note.text)
     return monitor.check(data, end, whole=file is not None)

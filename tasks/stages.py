@@ -26,7 +26,7 @@ def mixture_name(config: Config, schema: Schema, models: Sequence[str], target: 
 
 def is_current(config: Config, build: Build) -> bool:
     """Whether today's config and method would give this build again, from the same rows."""
-    fitted_with = config.for_forward_models() if build.fit.forward else config
+    fitted_with = config.for_fit(forward=build.fit.forward)
     names = [mixture_name(fitted_with, build.schema, build.models, t.rows) for t in build.targets if t.rows]
     return (
         not build.fit.terms.changes(config.terms)

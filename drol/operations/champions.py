@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property
 
 from drol.checks import contest
 from drol.checks.contest import Contest
@@ -10,10 +10,11 @@ from drol.errors import DataError, RecordError
 from drol.io.registry.mirror import Mirror
 from drol.io.registry.tracking import tracker
 from drol.io.workspace import Workspace
-from drol.method.records import Mixture
+from drol.method.records import Mixture, SourceModel
 from drol.project import promotion
 from drol.project.history import Serving, SiteHistory, Version
 from drol.project.ledger import Build, TargetModel
+from drol.rows.table import Table
 
 _NO_ROWS = "overlap is unchecked, for the site has no rows of its own in a fitted period"
 
@@ -23,13 +24,13 @@ def consider(workspace: Workspace, builds: Sequence[Build], sites: Sequence[str]
     config, now = workspace.config, _now()
     for build in sorted(builds, key=lambda build: build.fit.rank(config.calendar)):
         workspace.add(build)
-        offered = []
+        compare, offered = _Trial(workspace, build).compare, []
         for target in build.targets:
             serving = workspace.serving(target.site)
             if not serving.stopped and (sites is None or target.site in sites):
                 doubt = _doubt(workspace, serving, target)
                 candidate = Version(target.site, target.mixture, build.fit, now, doubt, target.score)
-                offered.append(promotion.offer(serving.site, config, candidate, partial(_compare, workspace, build)))
+                offered.append(promotion.offer(serving.site, config, candidate, compare))
         workspace.history = workspace.history.updated(offered)
 
 
@@ -64,25 +65,34 @@ def _doubt(workspace: Workspace, serving: Serving, target: TargetModel) -> str:
     return workspace.store.get(target.mixture, Mixture).doubt
 
 
-def _compare(workspace: Workspace, build: Build, candidate: Version, incumbent: Version) -> Contest | None:
-    store, target = workspace.store, build.target(candidate.site)
-    new = store.robust_model(candidate.mixture)
-    try:
-        old = store.robust_model(incumbent.mixture)
-    except RecordError:
-        return None
-    explained = contest.explained(new.mixture), contest.explained(old.mixture)
-    if target is None or target.rows is None:
-        return Contest(explained)
-    try:
-        if target.rows.fit_labels:
-            return Contest(explained, contest.errors_on_labels(new, old, store.table(target.rows.fit_labels)))
-        samples = [store.table(source.sample).sample(contest.ROWS) for source in build.sources]
-        sources = list(zip(store.source_models(build.models), samples, strict=True))
-        covariates = store.table(target.rows.covariates).sample(contest.ROWS)
-        return Contest(explained, contest.errors_on_sources(new, old, sources, covariates, workspace.config.settings))
-    except DataError:  # a feature that was numbers is now text, for one
-        return None
+class _Trial:
+    """Compares one build's candidates with their incumbents. Its sources are read once, and only if needed."""
+
+    def __init__(self, workspace: Workspace, build: Build) -> None:
+        self.store, self.settings, self.build = workspace.store, workspace.config.settings, build
+
+    def compare(self, candidate: Version, incumbent: Version) -> Contest | None:
+        store, target = self.store, self.build.target(candidate.site)
+        new = store.robust_model(candidate.mixture)
+        try:
+            old = store.robust_model(incumbent.mixture)
+        except RecordError:
+            return None
+        explained = contest.explained(new.mixture), contest.explained(old.mixture)
+        if target is None or target.rows is None:
+            return Contest(explained)
+        try:
+            if target.rows.fit_labels:
+                return Contest(explained, contest.errors_on_labels(new, old, store.table(target.rows.fit_labels)))
+            covariates = store.table(target.rows.covariates).sample(contest.ROWS)
+            return Contest(explained, contest.errors_on_sources(new, old, self._sources, covariates, self.settings))
+        except DataError:  # a feature that was numbers is now text, for one
+            return None
+
+    @cached_property
+    def _sources(self) -> list[tuple[SourceModel, Table]]:
+        samples = [self.store.table(source.sample).sample(contest.ROWS) for source in self.build.sources]
+        return list(zip(self.store.source_models(self.build.models), samples, strict=True))
 
 
 def _now() -> datetime:

@@ -42,7 +42,7 @@ class Exchange:
         self.forward, self.period = name != (period or "all"), config.calendar.parse(name)
         self.label = build_label(config.calendar.name(self.period), forward=self.forward)
         self.folder = Path(config.locate(folder or "exchange")) / self.label
-        self.config = _federated(config.for_forward_models() if self.forward else config)
+        self.config = _federated(config.for_fit(forward=self.forward))
         self.schema = schema_of(config)
 
     def source_named(self, site: str) -> str:

@@ -44,7 +44,7 @@ def status(workspace: Workspace) -> Status:
     if not any(version.fit.federated for site in history.sites.values() for version in site.versions):
         try:
             names |= {key(site): site for site in workspace.targets}
-            notes += [note.text for note in workspace.data.stray_notes()]
+            notes += [note.text for note in workspace.data.stray_notes]
             if waiting := unfitted(Backfill(), config, workspace.data.extent, history, config.local_time()):
                 notes.append(f"The data are ahead of the models for {listing(waiting, 4)}. Run `drol backfill`.")
         except DrolError as error:

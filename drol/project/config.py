@@ -206,9 +206,9 @@ class Config(Section):
     def with_model(self, **parameters: Any) -> "Config":
         return Config.model_validate({**self.model_dump(), "model": {**self.model.model_dump(), **parameters}})
 
-    def for_forward_models(self) -> "Config":
+    def for_fit(self, *, forward: bool) -> "Config":
         """A forward model predicts days that no source has seen."""
-        return self.with_model(same_days=False)
+        return self.with_model(same_days=False) if forward else self
 
     def rule(self, column: str) -> Rule:
         return self._rules.get(key(column)) or Rule()

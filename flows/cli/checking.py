@@ -25,7 +25,7 @@ def validate(options: Namespace) -> Result:
         from drol.project.plan import period_named
 
     data, rows, breaches = workspace.data, [], []
-    notes = [note.text for note in (*data.unplaced_notes(), *data.stray_notes())]
+    notes = [note.text for note in (*data.unplaced_notes(), *data.stray_notes)]
     for period in [period_named(options.period, data.extent)] if options.period else data.periods:
         name, sites = config.calendar.name(period), data.read([period], [*config.sources, *workspace.targets])
         found, expectations = check(config, data.schema, name, sites)

@@ -15,7 +15,7 @@ from drol.errors import DataError, suggest
 from drol.io.tables.files import DataFile, find_files
 from drol.io.tables.reader import Reader
 from drol.io.tables.site_rows import SiteRows, join
-from drol.io.tables.survey import Survey, describe_strays, refuse_too_many_sites, survey
+from drol.io.tables.survey import describe_strays, refuse_too_many_sites, survey
 from drol.method.notes import Note
 from drol.names import key
 from drol.parallel import thread_pool
@@ -28,10 +28,10 @@ from drol.rows.schema import ColumnAnchor, Schema
 class Dataset:
     def __init__(self, config: Config, files: Sequence[DataFile]) -> None:
         self.config, self.calendar = config, config.calendar
-        settings = config.model_dump_json()
-        self.readers = [_reader(file, settings) for file in files]
+        config_json = config.model_dump_json()
+        self.readers = [_reader(file, config_json) for file in files]
         self._stray_from = self._find_strays()
-        self.surveys = {reader: self._survey(reader) for reader in self.readers}
+        self.surveys = {r: survey(r, self._stray_from) if self._has_strays(r) else survey(r) for r in self.readers}
         self.rows: Counter[tuple[int, str]] = Counter()
         self.sites = {key(site): site for site in (*config.sources, *(config.targets or ()))}
         for (period, site), count in sorted(item for found in self.surveys.values() for item in found.rows.items()):
@@ -109,11 +109,12 @@ class Dataset:
             Note("rows", f"{name}: {count} rows with no site or time were dropped.") for name, count in counts if count
         ]
 
+    @cached_property
     def stray_notes(self) -> list[Note]:
         """Names the rows that are left out because their dates lie far beyond the rest."""
         if self._stray_from is None:
             return []
-        late = [reader for reader in self.readers if self.surveys[reader] is not survey(reader)]
+        late = filter(self._has_strays, self.readers)
         return [Note("rows", describe_strays(reader, self._stray_from, self.extent.end)) for reader in late]
 
     def read(
@@ -203,10 +204,9 @@ class Dataset:
         day = first_stray_day(by_day.index.to_numpy(), by_day.to_numpy(), int(today))
         return None if day is None else np.datetime64(day, "D").astype("datetime64[s]").item()
 
-    def _survey(self, reader: Reader) -> Survey:
-        whole = survey(reader)
-        has_strays = self._stray_from and any(span.last >= self._stray_from for span in whole.sites.values())
-        return survey(reader, self._stray_from) if has_strays else whole
+    def _has_strays(self, reader: Reader) -> bool:
+        start = self._stray_from
+        return start is not None and any(span.last >= start for span in survey(reader).sites.values())
 
 
 def schema_of(config: Config, text_features: Collection[str] = ()) -> Schema:
