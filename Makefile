@@ -20,6 +20,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 studies: .venv/.benchmarks
+	$(BIN)/python -m benchmarks.transfer
 	$(BIN)/python -m benchmarks.studies
 
 benchmarks: .venv/.benchmarks

@@ -45,7 +45,8 @@ class Case:
         """One fitted estimator per target."""
         rows, (first, *others) = self.sources, self.targets.values()
         model = DRoLRegressor(**settings)
-        model.fit(rows[self.features], rows.y, site=rows.site, time=rows.time, X_target=first[self.features])
+        time = rows.time if rows.time.notna().any() else None
+        model.fit(rows[self.features], rows.y, site=rows.site, time=time, X_target=first[self.features])
         return [model, *(model.for_target(target[self.features]) for target in others)]
 
     def scores(self, models):

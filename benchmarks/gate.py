@@ -71,7 +71,10 @@ class Replay:
         for site, own in later.groupby("site"):
             if site in before and before[site].champion and before[site].champion != after[site].newest:
                 new, old = (store.robust_model(v.mixture) for v in (after[site].newest, before[site].champion))
-                errors = [np.sqrt(np.mean((model.predict(own) - own.y) ** 2)) for model in (new, old)]
+                predictions = [
+                    model.predict(model.mixture.schema.encode(own).at(own.time.to_numpy())) for model in (new, old)
+                ]
+                errors = [np.sqrt(np.mean((prediction - own.y) ** 2)) for prediction in predictions]
                 yield {"held": after[site].is_held_back, "ratio": errors[0] / errors[1]}
 
 

@@ -12,13 +12,11 @@ from benchmarks.recipe import Recipe
 from benchmarks.results import main, plot
 from drol import Ball, DRoLRegressor
 from drol.checks.baselines import Baselines
-from drol.datasets.beijing import SOURCES
 from drol.datasets.simulation import TARGET_MEAN, simulate
 from drol.maths.density_ratio import normalise
 from drol.maths.gamma import corrected, correction_column
 from drol.method import stages
 from drol.method.settings import Settings
-from drol.project.periods import Calendar
 from drol.rows.schema import Schema
 
 SEED = 1_000  # defaults were chosen on seeds below this
@@ -65,7 +63,7 @@ def simulation():
             **{f"drol, correction {rule}": again(model, X, correction=rule) for rule in ("none", "full")},
         }
         results = {name: (variant.predict(X), variant.gamma_.to_numpy()) for name, variant in variants.items()}
-        results["equal weights"] = (again(model, X, prior=Ball(radius=0)).predict(X), np.nan)
+        results["equal weights"] = (again(model, X, prior=Ball(radius=0), pooling="none").predict(X), np.nan)
         results |= {
             "recipe": (recipe.predict(), recipe.gamma),
             "recipe, plug-in": (recipe.predict(False), recipe.plugin),
@@ -127,7 +125,7 @@ def correction():
             summary = stages.summarise_target("target", target, staged.models, settings)
             estimated, oracle = [], []
             for own, (name, table) in enumerate(staged.tables.items()):
-                held = stages.hold_out(name, table, staged.models)
+                held = stages.hold_out(name, table, staged.models, staged.schema)
                 estimated.append(stages.correct_source(held, summary, target, settings).column)
                 ratio = normalise(table.values @ TARGET_MEAN).values
                 residual = held.predictions[:, own] - table.outcome
@@ -149,7 +147,7 @@ def radius():
     rows = []
     for seed in range(SEED, SEED + 20):
         draw = simulate(seed, 4, target_rows=5_000)
-        truth, X, model = draw.truth @ [0.6, 0.4 / 3, 0.4 / 3, 0.4 / 3], draw.X_target, fit(draw)
+        truth, X, model = draw.truth @ [0.6, 0.4 / 3, 0.4 / 3, 0.4 / 3], draw.X_target, fit(draw, same_days=False)
         labels = truth + np.random.default_rng(seed).normal(size=len(truth))
         default = score(truth[100:], model.predict(X[100:]))
         for size in (0, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9):
@@ -176,7 +174,8 @@ def _site_rewards(case, *, baselines=False):
     variants = {
         "drol, radius auto": {"prior": Ball(radius="auto")},
         "drol, moment ratios": {"density_ratio": "moments"},
-        "equal weights": {"prior": Ball(radius=0)},
+        'drol, pooling="none"': {"pooling": "none"},
+        "equal weights": {"prior": Ball(radius=0), "pooling": "none"},
     }
     for name, settings in variants.items():
         rewards[name] = case.scores([again(models[0], target[case.features], **settings) for target in targets])
@@ -263,24 +262,5 @@ def solar():
     return _worst_and_mean([_site_rewards(case) for case in cases.solar(12, SEED)])
 
 
-def forward():
-    """Beijing's last 12 seasons: the worst site's reward by what the model was fitted on."""
-    frame, rows = cases.beijing_rows(), []
-    periods = sorted(frame.period.unique())
-    for period, case in list(zip(periods, cases.beijing_seasons(), strict=True))[4:]:
-        histories = {
-            "like seasons (drol's forward model)": Calendar().training_periods(period, periods),
-            "the season just ended": [period - 1],
-        }
-        fits = {
-            name: Case.split("", frame[frame.period.isin(past)], case.features, SOURCES).fit(same_days=False)
-            for name, past in histories.items()
-        }
-        rows.append(
-            {name: min(case.scores(models)) for name, models in {"the season itself": case.fit(), **fits}.items()}
-        )
-    return pd.DataFrame(rows).mean().to_frame("worst site")
-
-
 if __name__ == "__main__":
-    main(__doc__, [simulation, calibration, sources, correction, radius, beijing, nongzhanguan, seoul, solar, forward])
+    main(__doc__, [simulation, calibration, sources, correction, radius, beijing, nongzhanguan, seoul, solar])

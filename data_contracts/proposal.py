@@ -92,7 +92,7 @@ def propose(
         "# Checked before every fit. Per column: min, max, values, missing_values, max_missing.",
         "contract:",
         *(f"  {_flow(name)}: {_flow(rule)}" for name, rule in rules.items()),
-        "model: {}  # the estimator's parameters",
+        "model: {}  # the estimator's parameters. {use_target_labels: true} lets a target's labels set its level",
         '# alerts: {webhook: "${DROL_ALERT_URL}"}',
     ]
     return "\n".join(lines) + "\n"

@@ -18,4 +18,4 @@ def __getattr__(name: str) -> Any:
     # Lazy, so that the command line starts without scikit-learn and LightGBM.
     if name not in _HOMES:
         raise AttributeError(f"module 'drol' has no attribute {name!r}")
-    return getattr(import_module(f"drol.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from concurrent.futures import as_completed
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +15,9 @@ from drol import limits
 from drol.errors import DataError, DrolWarning
 from drol.maths import Array
 from drol.method import stages
+from drol.method.pooling import fit_shared
 from drol.method.settings import Ball, Settings
-from drol.method.weighing import gather_evidence
+from drol.method.weighing import Sources
 from drol.names import key, shown
 from drol.parallel import cores, serial_blas, thread_pool, threads_each
 from drol.rows.schema import Schema, find_categorical, refuse_identifiers
@@ -30,7 +31,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    learner : None for a ridge trend plus LightGBM, or any scikit-learn regressor or Pipeline.
+    learner : None for a ridge trend plus LightGBM, or any scikit-learn regressor, classifier or Pipeline.
     density_ratio : "logistic", "lightgbm", "moments", "none", or any scikit-learn classifier.
     correction : "auto" (noise-aware), "full" (Γ = M − D − Dᵀ) or "none" (Γ = M).
     loss : "reward", "squared_error" or "regret".
@@ -39,11 +40,15 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
     n_folds : cross-fitting folds.
     block_hours : length of the time blocks dealt to folds; by default a day of hourly data, a week of daily data.
     min_leaf_rows : the fewest rows that a leaf or any stored summary describes.
-    same_days : whether the rows to predict come from the days that the sources cover. False gives smoother trees.
+    same_days : whether the rows to predict may come from the days that the sources cover.
+    pooling : "auto" lets the sources share a model as far as left-out sources show that they can; "none" does not.
+    calendar : whether to learn from the time of year, the weekday and the hour. Every call then needs its rows' times.
 
     Attributes
     ----------
     weights_ : Series by source.
+    pooling_ : from 0 to 1, how much of the prediction the sources share.
+    expected_rmse_ : the error that left-out sources lead one to expect at the target, level included.
     gamma_, gamma_plugin_ : DataFrames by source.
     worst_case_reward_ : estimated without target labels; it holds only if the target is a mixture of the sources.
     diagnostics_ : DataFrame by source: held-out fit, overlap, weight range, reward if the target is like it.
@@ -67,6 +72,8 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         same_days: bool = Settings.same_days,
         random_state: int | None = Settings.random_state,
         n_jobs: int | None = -1,
+        pooling: str = Settings.pooling,
+        calendar: bool = Settings.calendar,
     ) -> None:
         self.learner = learner
         self.density_ratio = density_ratio
@@ -80,6 +87,8 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         self.same_days = same_days
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.pooling = pooling
+        self.calendar = calendar
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
@@ -87,12 +96,22 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         return twin
 
     def fit(
-        self, X: Any, y: Any, *, site: Any, X_target: Any, time: Any = None, group: Any = None, y_target: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        site: Any,
+        X_target: Any,
+        time: Any = None,
+        group: Any = None,
+        y_target: Any = None,
+        time_target: Any = None,
     ) -> Self:
         """Fit one model per source and weigh them for the target.
 
         `X` is (n, p), and `y`, `site`, `time` and `group` have one entry per row, matched by position.
-        `X_target` is (N, p); `y_target` has N entries and may be mostly NaN.
+        `X_target` is (N, p), and `y_target` and `time_target` have N entries. `y_target` may be mostly NaN: any
+        labels in it set the target's level.
         """
         settings = self._settings()
         frame = self._name_features(X)
@@ -100,33 +119,44 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             raise DataError(f"X has {frame.shape[1]} features; it needs from 1 to {limits.MAX_FEATURES}.")
         categorical = find_categorical({str(name): column for name, column in frame.items()})
         self._schema = Schema(tuple(frame.columns), categorical, anchor=settings.anchor_model)
+        if settings.anchor_model is not None or settings.learner is not None:
+            self._schema = self._schema.spelled_like(frame)
         clean = self._schema.clean(frame)
         refuse_identifiers(clean, categorical)
         sources = self._split_sources(clean, y, site, time, group)
         if settings.prior:
             settings.prior.require_known(list(sources))
-        target = self._target_table(X_target, y_target, settings)
+        if settings.calendar and (time is None or time_target is None):
+            raise DataError("`calendar=True` needs the rows' times. Pass `time` and `time_target`.")
+        target = self._target_table(X_target, y_target, time_target, settings)
 
         self._fit_sources(sources, settings)
-        self._source_settings = settings.of_sources
+        self._fitted_with = settings
         return self._weigh(target, settings)
 
-    def for_target(self, X_target: Any, y_target: Any = None) -> Self:
+    def for_target(self, X_target: Any, y_target: Any = None, *, time: Any = None) -> Self:
         """A new fitted model for another target. No source model is refitted."""
         check_is_fitted(self, "weights_")
-        settings = self._settings()
-        if settings.anchor_model is not self._schema.anchor or (
-            self.random_state is not None and settings.of_sources != self._source_settings
+        settings, fitted = self._settings(), self._fitted_with
+        if self.random_state is None:
+            settings = replace(settings, random_state=fitted.random_state)
+        if (
+            settings.anchor_model is not self._schema.anchor
+            or (settings.of_sources, settings.calendar) != (fitted.of_sources, fitted.calendar)
+            or settings.wants_detail > fitted.wants_detail
+            or (fitted.pooling, settings.pooling) == ("none", "auto")
         ):
             raise DataError("A setting of the source models changed since `fit`. Call `fit` again.")
         if settings.prior:
             settings.prior.require_known(list(self._labels))
-        return copy.copy(self)._weigh(self._target_table(X_target, y_target, settings), settings)
+        return copy.copy(self)._weigh(self._target_table(X_target, y_target, time, settings), settings)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, time: Any = None) -> Array:
+        """With `time`, rows of days that no source covered get nothing that was learned for those that they did."""
         check_is_fitted(self, "weights_")
+        frame = self._as_frame(X)
         with serial_blas():
-            return self._model.predict(self._as_frame(X), cores(self.n_jobs))
+            return self._model.predict(self._schema.encode(frame, time=_times(time, len(frame))), cores(self.n_jobs))
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
@@ -152,16 +182,20 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             for fit in as_completed(fits):  # cores that have no fit left start predicting
                 for name, sample in samples.items():
                     columns[name, fit.result().site] = pool.submit(fit.result().folds.predict_held_out, sample)
-        models = stages.in_order([fit.result() for fit in fits])
-        self._held_out = [
-            stages.hold_out(name, sample, models, np.column_stack([columns[name, m.site].result() for m in models]))
-            for name, sample in samples.items()
-        ]
+            models = stages.in_order([fit.result() for fit in fits])
+            shared = pool.submit(fit_shared, models, samples, self._schema, settings, threads).result()
+            shared = shared if shared and shared.share else None
+
+            def hold_out(name: str) -> stages.HeldOut:
+                predictions = np.column_stack([columns[name, model.site].result() for model in models])
+                return stages.hold_out(name, samples[name], models, self._schema, predictions, shared)
+
+            self._sources = Sources(list(pool.map(hold_out, samples)), shared)
 
     def _weigh(self, target: Table, settings: Settings) -> Self:
         labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)
         with thread_pool(self.n_jobs) as pool:
-            self._evidence = gather_evidence(self._held_out, target.canonical(), settings, labels, pool)
+            self._evidence = self._sources.evidence(target.canonical(), settings, labels, pool)
             self._model, self._weighed_with = self._evidence.combine(self._schema, settings), settings
         mixture = self._model.mixture
         index = pd.Index([self._labels[name] for name in mixture.models], name="source")
@@ -170,6 +204,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         self.gamma_ = pd.DataFrame(mixture.gamma, index, index)
         self.gamma_plugin_ = pd.DataFrame(mixture.gamma_plugin, index, index)
         self.worst_case_reward_ = mixture.worst_case_reward
+        self.pooling_, self.expected_rmse_ = mixture.pooling, mixture.expected_rmse
         self.level_, self.radius_ = mixture.level, mixture.radius
         self.overlap_, self.notes_ = mixture.verdict, [*self._source_notes, *(note.text for note in mixture.notes)]
         for note in self.notes_:
@@ -207,12 +242,12 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         self._source_notes = [f"{dropped} rows with no outcome, site or time were dropped."] if dropped else []
         return sources
 
-    def _target_table(self, X_target: Any, y_target: Any, settings: Settings) -> Table:
-        clean = self._schema.clean(self._as_frame(X_target))
-        outcome = None if y_target is None else _numbers("y_target", y_target, len(clean))
+    def _target_table(self, X_target: Any, y_target: Any, time: Any, settings: Settings) -> Table:
+        frame = self._as_frame(X_target)
+        outcome = None if y_target is None else _numbers("y_target", y_target, len(frame))
         if settings.fits_labels and (outcome is None or np.isnan(outcome).all()):
             raise DataError("The prior is centred on labels, but `y_target` has none. Pass some, or change the prior.")
-        return self._schema.table(clean, outcome)
+        return self._schema.encode(frame, outcome, _times(time, len(frame)))
 
     def _name_features(self, X: Any) -> pd.DataFrame:
         frame = _two_dimensional(X)
@@ -251,6 +286,15 @@ def _per_row(name: str, values: Any, rows: int) -> pd.Series:
 
 def _numbers(name: str, values: Any, rows: int) -> Array:
     return read_numbers({name: _per_row(name, values, rows)}, {})[name]
+
+
+def _times(time: Any, rows: int) -> Array | None:
+    if time is None:
+        return None
+    seconds = _seconds(_per_row("time", time, rows))
+    if np.isnan(seconds).any():
+        raise DataError(f"{np.isnan(seconds).sum()} of the target's rows have no time. Give every row one, or none.")
+    return seconds.astype(np.int64)
 
 
 def _seconds(time: pd.Series) -> Array:

@@ -124,10 +124,9 @@ def _earlier_rows(workspace: Workspace, period: int, sites: Sequence[str]) -> tu
         if build.fit.labelled and build.fit.terms.rows_are_reusable(config.terms)
     }
     from_store = {other for other, build in stored.items() if data.extent.is_archived(build.fit)}
-    spans = {**data.extent.labelled, **{other: span for other in from_store if (span := stored[other].fit.labelled)}}
-    sizes, notes = {other: span.rows for other, span in spans.items()}, []
+    labelled, notes = {*data.extent.labelled, *from_store}, []
     while True:
-        wanted, past = training_periods(calendar, period, sizes), {}
+        wanted, past = training_periods(calendar, period, labelled), {}
         features = data.features_in(wanted) | _features_of([stored[p] for p in wanted if p in from_store], data)
         schema = data.schema.only(features or data.schema.features)
         for other in wanted:
@@ -144,13 +143,19 @@ def _earlier_rows(workspace: Workspace, period: int, sites: Sequence[str]) -> tu
                 if falls_back:
                     from_store.add(other)
                 else:
-                    del sizes[other]
+                    labelled.remove(other)
                 break
             if not past[other].sources:
-                del sizes[other]
+                labelled.remove(other)
                 break
         else:
-            return past, notes
+            return {other: _without_broken(rows, stored.get(other)) for other, rows in past.items()}, notes
+
+
+def _without_broken(rows: Ingested, own: Build | None) -> Ingested:
+    """A fault that lasts one period would pass unseen among years of sound rows."""
+    broken = [source for source in own.sources if source.site in {note.site for note in own.broken}] if own else []
+    return replace(rows, sources=tuple(source for source in rows.sources if source not in broken))
 
 
 def _features_of(builds: Sequence[Build], data: Dataset) -> set[str]:
@@ -163,9 +168,10 @@ def _build(workspace: Workspace, fit: Fit, rows: Ingested) -> Outcome:
     config = workspace.config.for_fit(forward=fit.forward)
     earlier = [target for build in workspace.all_builds if build.fit.label == fit.label for target in build.targets]
     with workers(config) as pool:
-        models, fitted = fit_sources(config, pool, rows.schema, rows.sources)
-        targets = weigh_targets(config, pool, rows.schema, rows.sources, models, rows.targets, earlier)
+        build, fitted = fit_sources(config, pool, fit, rows)
+        build = replace(build, targets=weigh_targets(config, pool, build, rows.targets, earlier))
     workspace.store.clear_scratch()
-    build = Build(fit, rows.schema, rows.sources, models, targets, rows.validation)
+    for note in build.broken:
+        log.warning("%s: %s", fit.label, note.text)
     workspace.add(build)
     return Outcome([build], fitted)

@@ -1,6 +1,7 @@
 """Compares DRoL with the baselines on the user's own data."""
 
 import logging
+from contextlib import suppress
 
 from prefect import flow
 
@@ -23,13 +24,16 @@ def evaluate(config: str, period: str | None = None) -> list[Evaluation]:
     """Score `period`, or every fitted one, on the labels that are in the data now."""
     with operation(config, "evaluate") as workspace:
         builds, evaluations = _builds_to_score(workspace, period), list[Evaluation]()
+        parse = workspace.config.calendar.parse
+        history = _history(workspace, parse(builds[-1].fit.period))
         with workers(workspace.config) as pool:
             for start in range(0, len(builds), pool.count):  # as many periods in memory as there are workers
                 batch = [(build, _rows_now(workspace, build)) for build in builds[start : start + pool.count]]
-                jobs = [
-                    pool.submit(evaluate_period, workspace.config, build, _mixtures(workspace, build), rows)
-                    for build, rows in batch
-                ]
+                jobs = []
+                for build, rows in batch:
+                    earlier = [past for other, past in history.items() if other < parse(build.fit.period)]
+                    scored = _mixtures(workspace, build), _served(workspace, build)
+                    jobs.append(pool.submit(evaluate_period, workspace.config, build, *scored, rows, earlier))
                 for evaluation in filter(None, results(jobs)):
                     evaluations.append(evaluation)
                     log.info("[%d/%d] %s scored", len(evaluations), len(builds), evaluation.period)
@@ -56,6 +60,29 @@ def _builds_to_score(workspace: Workspace, period: str | None) -> list[Build]:
             raise DataError(problem)
         log.warning("%s", problem)
     return current
+
+
+def _history(workspace: Workspace, end: int) -> dict[int, Ingested]:
+    """The sources' rows in each period before `end`, fitted or not, for the pooled rival to learn from."""
+    config, data = workspace.config, workspace.data
+    stored = {
+        config.calendar.parse(build.fit.period): Ingested(build.schema, build.sources, (), build.validation)
+        for build in workspace.builds
+        if not build.fit.forward and build.fit.terms.rows_are_reusable(config.terms)
+    }
+    for period in sorted(data.extent.labelled.keys() - stored.keys()):
+        if period < end:
+            with suppress(DataError):  # no model of drol's has learned from it either
+                stored[period] = ingest(config, data, period, config.sources, data.schema)
+    return stored
+
+
+def _served(workspace: Workspace, build: Build) -> dict[str, str]:
+    """For each target that had one, the mixture of the champion during the period."""
+    servings = {target.site: workspace.serving(target.site) for target in build.targets}
+    is_all = workspace.config.period == "all"
+    versions = {site: s.champion if is_all else s.served_in(build.fit.period) for site, s in servings.items()}
+    return {site: version.mixture for site, version in versions.items() if version}
 
 
 def _rows_now(workspace: Workspace, build: Build) -> Ingested:

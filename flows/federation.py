@@ -9,7 +9,7 @@ from prefect import flow
 from drol.checks.drift import Finding
 from drol.method.records import Mixture
 from drol.operations.exchange import Exchange
-from flows.operation import Outcome, champion_findings, operation, tell
+from flows.operation import Outcome, champion_findings, operation, source_findings, tell
 from tasks.federation import combine_parcels, send_corrections, send_model, send_summary
 from tasks.publish import publish
 
@@ -44,6 +44,7 @@ def combine(config: str, exchange: str | None = None, period: str | None = None)
             silent = [note.text for note in notes if note.kind == "no_correction"]
             message = f"{' '.join(silent)} Ask for it, then combine again."
             findings.append(Finding(target.site, "corrections", "alert" if silent else "ok", message))
+        findings += source_findings([build], workspace.config.sources)
         tell(workspace.config, [*findings, *champion_findings(workspace)])
         return Outcome([build], 0, registered)
 

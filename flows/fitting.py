@@ -10,11 +10,13 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from prefect.utilities.callables import get_call_parameters
 
 from drol.errors import ConfigError, ServiceError
-from drol.io.store import Store
+from drol.fingerprint import METHOD_VERSION
+from drol.io.store import Store, model_name
+from drol.method.pooling import poolable, shared_fingerprint
+from drol.method.screening import broken_notes
 from drol.parallel import cores, threads_each
 from drol.project.config import Config
-from drol.project.ledger import SourceRows, TargetModel, TargetRows
-from drol.rows.schema import Schema
+from drol.project.ledger import Build, Fit, Ingested, TargetModel, TargetRows
 from tasks import stages
 
 P = ParamSpec("P")
@@ -65,31 +67,29 @@ def workers(config: Config) -> Iterator[Workers]:
         yield Workers(cluster, sum(cluster.client.nthreads().values()))
 
 
-def fit_sources(
-    config: Config, pool: Workers, schema: Schema, sources: Sequence[SourceRows]
-) -> tuple[tuple[str, ...], int]:
-    """Each source's stored model, and how many had to be fitted."""
-    store, names = Store.of(config), tuple(stages.source_model_name(config, source) for source in sources)
-    missing = [source for source, name in zip(sources, names, strict=True) if not store.is_sound(name)]
+def fit_sources(config: Config, pool: Workers, fit: Fit, rows: Ingested) -> tuple[Build, int]:
+    """A build with its sources' stored models and no target yet, and how many sources had to be fitted."""
+    store, names = Store.of(config), tuple(stages.source_model_name(config, source) for source in rows.sources)
+    missing = [source for source, name in zip(rows.sources, names, strict=True) if not store.is_sound(name)]
     threads = 1 if config.dask else threads_each(len(missing), config.model.n_jobs)
-    results([pool.submit(stages.fit_source, config, schema, source, threads) for source in missing])
-    return names, len(missing)
+    results([pool.submit(stages.fit_source, config, rows.schema, source, threads) for source in missing])
+    models = store.source_models(names)
+    shared = model_name(shared_fingerprint(models)) if poolable(models, config.settings) else None
+    broken = broken_notes(models, config.settings)
+    build = Build(fit, rows.schema, rows.sources, names, (), rows.validation, shared, broken, METHOD_VERSION)
+    if shared and not store.is_sound(shared):
+        results([pool.submit(stages.fit_shared, config, build, 1 if config.dask else pool.count)])
+    return build, len(missing)
 
 
 def weigh_targets(
-    config: Config,
-    pool: Workers,
-    schema: Schema,
-    sources: Sequence[SourceRows],
-    models: Sequence[str],
-    targets: Sequence[TargetRows],
-    earlier: Sequence[TargetModel] = (),
+    config: Config, pool: Workers, build: Build, targets: Sequence[TargetRows], earlier: Sequence[TargetModel]
 ) -> tuple[TargetModel, ...]:
     """Each target's mixture and score. Those in `earlier` that are still up to date are reused."""
     store, done, pending = Store.of(config), {}, []
     known = {(target.mixture, target.rows): target for target in earlier}
     for target in targets:
-        name = stages.mixture_name(config, schema, models, target)
+        name = stages.mixture_name(config, build.schema, build.models, target)
         if store.is_sound(name):
             done[target.site] = known.get((name, target)) or stages.scored(config, target, name)
         else:
@@ -97,17 +97,15 @@ def weigh_targets(
     if pending:
         batches = pool.batches(pending)
         pending = [target for batch in batches for target in batch]
-        summarised = results([pool.submit(stages.summarise_targets, config, models, batch) for batch in batches])
+        summarised = results([pool.submit(stages.summarise_targets, config, build, batch) for batch in batches])
         summaries = [name for names in summarised for name in names]
         corrections = results(
             [
-                pool.submit(stages.correct_sources, config, models, some, pending, summaries)
-                for some in pool.batches(sources)
+                pool.submit(stages.correct_sources, config, build, some, pending, summaries)
+                for some in pool.batches(build.sources)
             ]
         )
         work = list(zip(pending, summaries, zip(*corrections, strict=True), strict=True))
-        combined = results(
-            [pool.submit(stages.combine_targets, config, schema, models, some) for some in pool.batches(work)]
-        )
+        combined = results([pool.submit(stages.combine_targets, config, build, some) for some in pool.batches(work)])
         done |= {target.site: target for batch in combined for target in batch}
     return tuple(done[target.site] for target in targets)

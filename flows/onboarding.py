@@ -93,6 +93,6 @@ def _rows_of(workspace: Workspace, data: Dataset, build: Build, sites: Sequence[
 def _extend(workspace: Workspace, build: Build, rows: Sequence[TargetRows]) -> Build:
     config = workspace.config.for_fit(forward=build.fit.forward)
     with workers(config) as pool:
-        added = weigh_targets(config, pool, build.schema, build.sources, build.models, rows, build.targets)
+        added = weigh_targets(config, pool, build, rows, build.targets)
     targets = {key(target.site): target for target in (*build.targets, *added)}
     return replace(build, targets=tuple(targets[site] for site in sorted(targets)))

@@ -10,6 +10,7 @@ from drol.checks.drift import Finding
 from drol.errors import DrolError, ServiceError
 from drol.io.locks import writing
 from drol.io.workspace import Workspace
+from drol.names import key
 from drol.parallel import serial_blas
 from drol.project import promotion
 from drol.project.config import Config, load_config
@@ -74,3 +75,12 @@ def tell(config: Config, findings: Sequence[Finding]) -> None:
 def champion_findings(workspace: Workspace) -> list[Finding]:
     """Candidates that are held back, and champions whose overlap is in doubt."""
     return [found for serving in workspace.servings() if not serving.stopped for found in promotion.findings(serving)]
+
+
+def source_findings(builds: Sequence[Build], sources: Sequence[str]) -> list[Finding]:
+    """The sources that any of these builds found broken, and the all-clear for the rest."""
+    broken = {key(note.site): f"{build.fit.label}: {note.text}" for build in builds[::-1] for note in build.broken}
+    return [
+        Finding(site, "source_labels", "alert" if key(site) in broken else "ok", broken.get(key(site), ""))
+        for site in (sources if builds else ())
+    ]

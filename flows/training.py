@@ -15,7 +15,7 @@ from drol.project.ledger import Build, build_label
 from drol.project.periods import Calendar
 from drol.project.plan import Backfill, Plan, Request, Retrain, Run, plan
 from flows.building import NothingToFit, fit_forward, fit_period, refit_archived
-from flows.operation import Outcome, champion_findings, operation, tell
+from flows.operation import Outcome, champion_findings, operation, source_findings, tell
 from tasks.ingest import warn
 from tasks.publish import publish
 
@@ -112,7 +112,9 @@ def _data_findings(workspace: Workspace, builds: Sequence[Build], periods_left_o
         finding("stray_rows", workspace.data.stray_notes, ""),
         finding("history_left_out", periods_left_out, "", " ".join(note.text for note in periods_left_out)),
     ]
-    for build in [build for build in builds if not build.fit.forward][-1:]:
+    latest, forward = [b for b in builds if not b.fit.forward][-1:], [b for b in builds if b.fit.forward]
+    findings += source_findings([*latest, *forward], workspace.config.sources)
+    for build in latest:
         gone = [note for note in build.validation.notes if note.kind == "left_out"]
         findings.append(
             finding("sites_left_out", gone, "Check those feeds, or `drol retire` a target.", build.fit.period)

@@ -3,49 +3,75 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from drol.checks.evaluation import Comparison, Evaluation
+from drol.checks.comparison import Comparison, Site, as_evaluation
+from drol.checks.evaluation import Evaluation
 from drol.io.registry.tracking import tracker
 from drol.io.store import Store, evaluation_name
 from drol.io.workspace import Workspace
-from drol.method.stages import target_sample
+from drol.method.stages import split_target
 from drol.operations import champions
 from drol.project.config import Config
 from drol.project.ledger import Build, Ingested
+from drol.rows.table import Table
 from tasks import task
+
+_HISTORY_ROWS = 1_000_000
 
 
 @task
-def evaluate_period(config: Config, build: Build, mixtures: Mapping[str, str], now: Ingested) -> Evaluation | None:
-    """Score each target's mixture on its labels or, lacking any, each source left out. None if neither is possible."""
-    store, settings = Store.of(config), config.settings
-    sources, models = [store.table(source.rows) for source in now.sources], store.source_models(build.models)
-    labelled = []
+def evaluate_period(
+    config: Config,
+    build: Build,
+    mixtures: Mapping[str, str],
+    served: Mapping[str, str],
+    now: Ingested,
+    earlier: Sequence[Ingested],
+) -> Evaluation | None:
+    """Score each target's mixtures on its labels or, lacking any, each source left out. None if neither is possible."""
+    store, settings, schema = Store.of(config), config.settings, build.schema
+    sources, history = (
+        {source.site: store.table(source.rows) for source in now.sources},
+        _history(store, build, earlier),
+    )
+    models, results, comparison = store.source_models(build.models), {}, None
     for rows in now.targets:
         target = build.target(rows.site)
         if target and target.rows and rows.score_labels and target.site in mixtures:
-            labels = store.table(rows.score_labels)
-            labels = labels.without(store.table(target.rows.fit_labels)) if target.rows.fit_labels else labels
+            known = store.table(target.rows.fit_labels) if target.rows.fit_labels else None
+            labels = store.table(rows.score_labels).without(known) if known else store.table(rows.score_labels)
             if len(labels):
-                labelled.append((target.site, target.rows.covariates, labels))
-    results = {}
-    if labelled:
-        comparison = Comparison(sources, models, build.schema, settings)
-        for site, covariates, labels in labelled:
-            results[site] = comparison.run(store.table(covariates), labels, store.robust_model(mixtures[site]))
-    elif len(sources) > 1:
-        if settings.prior and settings.prior.center != "uniform":  # neither labels nor names fit a left-out source
+                own, champion = store.robust_model(mixtures[target.site]), served.get(target.site)
+                site = Site(
+                    target.site,
+                    store.table(target.rows.covariates),
+                    labels,
+                    known,
+                    own,
+                    store.robust_model(champion) if champion else None,
+                )
+                shared = store.shared_model(build.shared)
+                comparison = comparison or Comparison(sources, history, models, schema, settings, shared)
+                results[site.name] = comparison.run(site)
+    if comparison is None:
+        models = [model for model in models if model.site not in {note.site for note in build.broken}]
+        if settings.named_sources:  # the names may be of the source that is left out
             settings = replace(settings, prior=None)
-        for index, model in enumerate(models):
-            others = Comparison(
-                sources[:index] + sources[index + 1 :], models[:index] + models[index + 1 :], build.schema, settings
-            )
-            labels = target_sample(sources[index])
-            results[model.site] = others.run(labels.unlabelled(), labels, None)
+        for model in models if len(models) > 1 else ():
+            covariates, known, labels = split_target(sources[model.site], min(config.labels_to_fit, model.rows // 2))
+            others = Comparison(sources, history, [other for other in models if other is not model], schema, settings)
+            results[model.site] = others.run(Site(model.site, covariates, labels, known if len(known) else None))
     if not results:
         return None
-    scores = {site: by_method for site, (by_method, _) in results.items()}
-    by_radius = {site: rewards for site, (_, rewards) in results.items()}
-    return Evaluation(build.fit.period, tuple(mixtures.values()), not labelled, scores, by_radius)
+    left_out, uses_labels = comparison is None, config.labels_to_fit > 0
+    return as_evaluation(build.fit.period, list(mixtures.values()), results, left_out=left_out, uses_labels=uses_labels)
+
+
+def _history(store: Store, build: Build, earlier: Sequence[Ingested]) -> dict[str, list[Table]]:
+    parts, history = [(rows.schema, source) for rows in earlier for source in rows.sources], dict[str, list[Table]]()
+    for schema, source in parts:
+        rows = store.table(source.sample).sample(_HISTORY_ROWS // len(parts))
+        history.setdefault(source.site, []).append(build.schema.adopt(rows, schema))
+    return history
 
 
 @task

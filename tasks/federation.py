@@ -4,12 +4,15 @@ from pathlib import Path
 
 from drol import limits
 from drol.errors import ConfigError, DataError, RecordError, listing
+from drol.fingerprint import METHOD_VERSION
 from drol.io import codec
 from drol.io.store import model_name
 from drol.io.workspace import Workspace
 from drol.method import stages
+from drol.method.combining import combine
 from drol.method.notes import Note
 from drol.method.records import SourceModel, TargetSummary
+from drol.method.screening import broken_notes
 from drol.names import key
 from drol.operations.exchange import Exchange
 from drol.parallel import cores
@@ -57,7 +60,7 @@ def send_corrections(exchange: Exchange, site: str) -> list[Path]:
         raise RecordError(
             f"{exchange.path('model', site).name} is stale: the rows have changed. Run `drol federate fit` again."
         )
-    held_out, sent = stages.hold_out(site, rows, models), []
+    held_out, sent = stages.hold_out(site, rows, models, exchange.schema), []
     for summary in summaries:
         if not _answered(exchange, site, summary):
             present, _ = stages.narrow(summary, [], models, exchange.config.settings)
@@ -77,7 +80,7 @@ def combine_parcels(workspace: Workspace, exchange: Exchange) -> Build:
             summary = exchange.summary(target, models)
             corrections = [found for source in config.sources if (found := exchange.correction(source, summary))]
             summary, corrections = stages.narrow(summary, corrections, models, config.settings)
-            combined.append(stages.combine(models, summary, corrections, exchange.schema, config.settings).mixture)
+            combined.append(combine(models, summary, corrections, exchange.schema, config.settings).mixture)
     if not combined:
         raise RecordError(f"No target's summary is in {exchange.folder} yet.")
     names = tuple(store.put(model_name(model.fingerprint), model) for model in models)
@@ -87,7 +90,8 @@ def combine_parcels(workspace: Workspace, exchange: Exchange) -> Build:
     validation = Validation(checks[0].expectations, sum(check.rows for check in checks), (note,))
     period = config.calendar.name(exchange.period)
     fit = Fit(period, exchange.forward, workspace.config.terms, () if exchange.forward else (period,), federated=True)
-    return Build(fit, exchange.schema, (), names, targets, validation)
+    broken = broken_notes(models, config.settings)
+    return Build(fit, exchange.schema, (), names, targets, validation, None, broken, METHOD_VERSION)
 
 
 def _answered(exchange: Exchange, site: str, summary: TargetSummary) -> bool:
@@ -103,7 +107,7 @@ def _own_rows(exchange: Exchange, site: str) -> tuple[str, Table, Validation]:
         raise ConfigError(
             f"All parties must agree on the categories. List {listing(undeclared)} under columns.categorical."
         )
-    own = {period: count for period in data.periods if (count := data.rows[period, key(site)])}
+    own = [period for period in data.periods if data.rows[period, key(site)]]
     periods = training_periods(config.calendar, exchange.period, own) if exchange.forward else [exchange.period]
     rows = data.read(periods, [site], exchange.schema)
     if not rows:

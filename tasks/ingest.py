@@ -115,7 +115,7 @@ def merge(config: Config, periods: Sequence[Ingested]) -> Ingested:
 
 @task
 def stand_in_targets(config: Config, sites: Sequence[str], sources: Sequence[SourceRows]) -> list[TargetRows]:
-    """For sites never seen at this time of year, the sources' own covariates take the place of theirs."""
+    """For sites with no rows yet, the sources' own covariates take the place of theirs."""
     store = Store.of(config)
     share = max(limits.MIN_TARGET_ROWS, limits.TARGET_SAMPLE_ROWS // len(sources))
     pooled = stack([store.table(source.sample).sample(share).unlabelled() for source in sources]).canonical()
@@ -134,8 +134,6 @@ def _store_site(
     table = table.labelled()
     if reason := stages.unfit_as_source(table, config.settings):
         return None, _left_out(site, period, reason)
-    if table.outcome.min() == table.outcome.max():  # it would flatten every target's model
-        return None, _left_out(site, period, "its outcome is constant")
     blank = len(rows) - len(table)
     note = Note("rows", f"{blank} rows of {site} have no outcome and were dropped.", site) if blank else None
     return _store_source(store, site, table), note

@@ -6,8 +6,10 @@ from drol.checks import evaluation
 from drol.fingerprint import METHOD_VERSION, fingerprint
 from drol.io import codec
 from drol.io.store import SCRATCH, Store, model_name
-from drol.method import stages
-from drol.method.records import Correction, TargetSummary
+from drol.method import pooling, stages
+from drol.method.combining import combine
+from drol.method.records import Correction, SourceModel, TargetSummary
+from drol.method.shared import SharedModel
 from drol.project.config import Config
 from drol.project.ledger import Build, SourceRows, TargetModel, TargetRows
 from drol.rows.schema import Schema
@@ -25,7 +27,9 @@ def mixture_name(config: Config, schema: Schema, models: Sequence[str], target: 
 
 
 def is_current(config: Config, build: Build) -> bool:
-    """Whether today's config and method would give this build again, from the same rows."""
+    """Whether this build was fitted under today's config."""
+    if build.method != METHOD_VERSION:  # its records' names follow other rules
+        return not build.fit.terms.changes(config.terms)
     fitted_with = config.for_fit(forward=build.fit.forward)
     names = [mixture_name(fitted_with, build.schema, build.models, t.rows) for t in build.targets if t.rows]
     return (
@@ -43,30 +47,30 @@ def fit_source(config: Config, schema: Schema, source: SourceRows, threads: int)
 
 
 @task
-def summarise_targets(config: Config, models: Sequence[str], targets: Sequence[TargetRows]) -> list[str]:
+def fit_shared(config: Config, build: Build, threads: int) -> None:
     store = Store.of(config)
-    fitted = store.source_models(models)
-    names = []
+    samples = {source.site: store.table(source.sample) for source in build.sources}
+    if model := pooling.fit_shared(store.source_models(build.models), samples, build.schema, config.settings, threads):
+        store.put(model_name(model.fingerprint), model)
+
+
+@task
+def summarise_targets(config: Config, build: Build, targets: Sequence[TargetRows]) -> list[str]:
+    store, (fitted, shared), names = Store.of(config), _models(config, build), []
     for target in targets:
-        labels = store.table(target.fit_labels) if target.fit_labels else None
-        summary = stages.summarise_target(target.site, store.table(target.covariates), fitted, config.settings, labels)
+        rows, labels = store.table(target.covariates), store.table(target.fit_labels) if target.fit_labels else None
+        summary = stages.summarise_target(target.site, rows, fitted, config.settings, labels, shared=shared)
         names.append(store.put(f"{SCRATCH}/{summary.fingerprint}", summary))
     return names
 
 
 @task
 def correct_sources(
-    config: Config,
-    models: Sequence[str],
-    sources: Sequence[SourceRows],
-    targets: Sequence[TargetRows],
-    summaries: Sequence[str],
+    config: Config, build: Build, sources: Sequence[SourceRows], targets: Sequence[TargetRows], summaries: Sequence[str]
 ) -> list[str]:
     """Density ratios and corrections from `sources` for every target. Returns one record name per target."""
-    store = Store.of(config)
-    fitted = store.source_models(models)
-    held_out = [stages.hold_out(source.site, store.table(source.sample), fitted) for source in sources]
-    names = []
+    store, (fitted, shared), names = Store.of(config), _models(config, build), []
+    held_out = [stages.hold_out(s.site, store.table(s.sample), fitted, build.schema, shared=shared) for s in sources]
     for target, summary_name in zip(targets, summaries, strict=True):
         summary, rows = store.get(summary_name, TargetSummary), store.table(target.covariates)
         corrections = [stages.correct_source(source, summary, rows, config.settings) for source in held_out]
@@ -76,17 +80,21 @@ def correct_sources(
 
 @task
 def combine_targets(
-    config: Config, schema: Schema, models: Sequence[str], work: Sequence[tuple[TargetRows, str, Sequence[str]]]
+    config: Config, build: Build, work: Sequence[tuple[TargetRows, str, Sequence[str]]]
 ) -> list[TargetModel]:
     """Each item of `work` is a target, its summary, and the records that hold its corrections."""
-    store = Store.of(config)
-    fitted = store.source_models(models)
-    done = []
+    store, (fitted, shared), done = Store.of(config), _models(config, build), []
     for target, summary, bundles in work:
         corrections = [codec.expect(each, Correction) for bundle in bundles for each in store.get(bundle, tuple)]
-        model = stages.combine(fitted, store.get(summary, TargetSummary), corrections, schema, config.settings)
-        done.append(scored(config, target, store.put(mixture_name(config, schema, models, target), model.mixture)))
+        model = combine(fitted, store.get(summary, TargetSummary), corrections, build.schema, config.settings, shared)
+        name = mixture_name(config, build.schema, build.models, target)
+        done.append(scored(config, target, store.put(name, model.mixture)))
     return done
+
+
+def _models(config: Config, build: Build) -> tuple[list[SourceModel], SharedModel | None]:
+    store = Store.of(config)
+    return store.source_models(build.models), stages.in_use(store.shared_model(build.shared), config.settings)
 
 
 def scored(config: Config, target: TargetRows, mixture: str) -> TargetModel:

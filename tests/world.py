@@ -88,7 +88,7 @@ class World:
             p: [(str(m), s) for m, s in sorted(self.months.items()) if s.labelled and self._period(m) == p]
             for p in extent.labelled
         }
-        sizes = {period: span.rows for period, span in extent.labelled.items()}
+        labelled = set(extent.labelled)
         fits = [(own_fit(p, config.terms, extent, self.now), rows[p]) for p in todo.own if p in rows]
         for fit, learned in self.stored.values():
             if fit.terms.same_calendar(config.terms) and calendar.parse(fit.period) in todo.from_store:
@@ -96,9 +96,10 @@ class World:
         self.stored |= {fit.label: (fit, learned) for fit, learned in fits}
         for fit, learned in self.stored.values():
             if fit.terms.rows_are_reusable(config.terms) and extent.is_archived(fit):
-                rows[calendar.parse(fit.period)], sizes[calendar.parse(fit.period)] = learned, fit.labelled.rows
+                rows[calendar.parse(fit.period)] = learned
+                labelled.add(calendar.parse(fit.period))
         for period in todo.forward:
-            if past := training_periods(calendar, period, sizes):
+            if past := training_periods(calendar, period, labelled):
                 fits.append((forward_fit(period, past, config.terms, extent), [row for p in past for row in rows[p]]))
         for fit, learned in sorted(fits, key=lambda pair: pair[0].rank(calendar)):
             for site in self.targets:

@@ -1,9 +1,10 @@
-"""What DRoL is compared with. Each baseline gets DRoL's own learner, and predicts on the model's scale."""
+"""What DRoL is compared with. The paper's baselines get DRoL's own learner, and predict on the model's scale."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from lightgbm import LGBMRegressor
 
 from drol import limits
 from drol.maths import Array
@@ -11,15 +12,24 @@ from drol.method.learners import FoldModels, cross_fit
 from drol.method.ratios import estimate_ratio
 from drol.method.records import SourceModel
 from drol.method.settings import Settings
-from drol.method.stages import predict_all, target_sample
+from drol.method.stages import target_sample
 from drol.rows.schema import Schema
 from drol.rows.table import Table, stack
 
-METHODS = ("drol", "pooled", "equal_weights", "importance_weighted", "group_dro")
 _GROUP_DRO_ROUNDS = 6
 _GROUP_DRO_STEP = 2.0
 
 Predictor = Callable[[Table], Array]
+
+
+def default_lightgbm(sources: Sequence[Table], schema: Schema) -> Predictor:
+    """What a user would write instead: LightGBM as it comes, on all the rows. It predicts in the outcome's units."""
+    rows = stack(sources)
+    categorical = [rows.features.index(name) for name in rows.levels]
+    model = LGBMRegressor(n_jobs=1, verbose=-1)
+    model.fit(rows.values, schema.to_own_units(rows.outcome), categorical_feature=categorical)
+    levels, bounds = rows.levels, (0, 1) if np.isin(rows.outcome, (0, 1)).all() else (-np.inf, np.inf)
+    return lambda at: np.clip(model.booster_.predict(at.with_levels(levels).values, num_threads=1), *bounds)
 
 
 class Baselines:
@@ -38,7 +48,7 @@ class Baselines:
         weighted = self._fit_importance_weighted(target_sample(target))
         return {
             "pooled": _mean_of([self._pooled]),
-            "equal_weights": lambda rows: rows.offset + predict_all(self._models, rows).mean(axis=1),
+            "equal_weights": _mean_of([model.folds for model in self._models]),
             "importance_weighted": _mean_of([weighted]),
             "group_dro": _mean_of(self._group_dro),
         }

@@ -84,7 +84,8 @@ def _usual_offset(site: str, candidate: Mixture, incumbent: Mixture) -> float:
     if site not in incumbent.models or scales[0] != scales[1]:
         return 0.0
     offsets = [
-        mixture.by_source["level"][list(mixture.models).index(site)] - mixture.by_source["level"].mean()
+        mixture.by_source["level"][list(mixture.models).index(site)]
+        - mixture.by_source["level"][mixture.prior_center > 0].mean()
         for mixture in (candidate, incumbent)
     ]
     return float(np.median([*offsets, 0.0]))

@@ -26,33 +26,37 @@ from drol.method.notes import Note
 
 T = TypeVar("T")
 
-FORMAT = 2
-PORTABLE = 1  # for what travels to other installations, and has not changed since that format
+FORMAT = 3
+_PACKAGE = __name__.partition(".")[0]  # a registered model carries the library under another name
 _MAGIC = "drol-record"
 _CHECKSUM_LINE = 66  # a space, 64 hex digits and a line end
 _INLINE_VALUES = 64
 _DTYPES = ("float64", "int64", "bool")
 _HOMES = {
-    "drol.method.boosting": ["Boosted"],
-    "drol.method.design": ["Design"],
-    "drol.checks.evaluation": ["Evaluation", "Score"],
-    "drol.project.alerts": ["Alert", "AlertLog"],
-    "drol.project.history": ["Decision", "History", "SiteHistory", "Version"],
-    "drol.project.ledger": ["Build", "Fit", "Parcel", "SourceRows", "Span", "TargetModel", "TargetRows", "Validation"],
-    "drol.project.terms": ["Terms"],
-    "drol.method.notes": ["Note"],
-    "drol.method.learners": ["Estimators", "FoldModels"],
-    "drol.maths.folds": ["FoldPlan"],
-    "drol.maths.labels": ["LabelSummary"],
-    "drol.maths.trend": ["Trend"],
-    "drol.method.overlap": ["Overlap"],
-    "drol.method.records": ["Correction", "Mixture", "SourceModel", "TargetSummary"],
-    "drol.rows.schema": ["ColumnAnchor", "Schema"],
-    "drol.rows.table": ["Table"],
+    "method.boosting": ["Boosted"],
+    "method.design": ["Design"],
+    "checks.evaluation": ["Evaluation", "Score"],
+    "project.alerts": ["Alert", "AlertLog"],
+    "project.history": ["Decision", "History", "SiteHistory", "Version"],
+    "project.ledger": ["Build", "Fit", "Parcel", "SourceRows", "Span", "TargetModel", "TargetRows", "Validation"],
+    "project.terms": ["Terms"],
+    "io.pyfunc": ["Clock"],
+    "method.shared": ["Placement", "Relative", "SharedModel"],
+    "maths.retransform": ["MeanCurve"],
+    "method.notes": ["Note"],
+    "method.learners": ["Estimators", "FoldModels"],
+    "maths.folds": ["FoldPlan"],
+    "maths.labels": ["LabelSummary"],
+    "maths.trend": ["Trend"],
+    "method.overlap": ["Overlap"],
+    "method.records": ["Correction", "Mixture", "SourceModel", "TargetSummary"],
+    "rows.schema": ["ColumnAnchor", "Schema"],
+    "rows.table": ["Table"],
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
 _MODULES_BY_FORMAT = {
-    1: _MODULE_OF | dict.fromkeys(["Build", "Decision", "Served", "Serving", "TargetModel"], "drol.io.format1"),
+    1: _MODULE_OF | dict.fromkeys(["Build", "Decision", "Served", "Serving", "TargetModel"], "io.format1"),
+    2: _MODULE_OF,  # format 3 only added classes, and fields that have defaults
     FORMAT: _MODULE_OF,
 }
 # Plain data holders inside scikit-learn's tree models, which skops does not trust unasked.
@@ -63,12 +67,12 @@ _TRUSTED = [
 ]
 
 
-def encode(record: Any, *, text: bool = False, version: int = FORMAT) -> list[bytes | memoryview]:
+def encode(record: Any, *, text: bool = False) -> list[bytes | memoryview]:
     """The record's bytes, in pieces so that large arrays are not copied."""
     arrays: list[memoryview] | None = None if text else []
     document = json.dumps(_to_json(record, arrays), indent=1 if text else None, ensure_ascii=not text).encode()
     body: list[bytes | memoryview] = [document]
-    opening = f"{_MAGIC} {version} {'text' if text else 'packed'}"
+    opening = f"{_MAGIC} {FORMAT} {'text' if text else 'packed'}"
     if arrays is not None:
         packed = zlib.compress(document, 1)
         packed += bytes(-(len(opening) + _CHECKSUM_LINE + len(packed)) % 8)  # so that arrays are read in place
@@ -169,7 +173,7 @@ def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str], versi
 
 @cache
 def _record_class(name: str, version: int) -> Any:
-    return getattr(import_module(_MODULES_BY_FORMAT[version][name]), name)
+    return getattr(import_module(f"{_PACKAGE}.{_MODULES_BY_FORMAT[version][name]}"), name)
 
 
 def _dump_estimator(estimator: Any) -> bytes:

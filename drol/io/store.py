@@ -17,6 +17,7 @@ from drol.io import codec
 from drol.io.paths import replacing, resolve
 from drol.io.tables.files import DataFile, Onboarded, find_files
 from drol.method.records import Mixture, RobustModel, SourceModel
+from drol.method.shared import SharedModel
 from drol.names import slug
 from drol.project.config import Config
 from drol.rows.table import Table
@@ -52,7 +53,9 @@ class Store:
     def get(self, name: str, kind: type[T]) -> T:
         try:
             data = self.read(name)
-            return codec.expect(_decode_shared(data) if kind is SourceModel else codec.decode(data), kind)
+            return codec.expect(
+                _decode_shared(data) if kind in (SourceModel, SharedModel) else codec.decode(data), kind
+            )
         except (FileNotFoundError, RecordError) as error:
             what = "it is missing" if isinstance(error, FileNotFoundError) else error
             remedy = _REMEDIES.get(name.partition("/")[0], "Run `drol backfill` to make it again.")
@@ -68,9 +71,11 @@ class Store:
     def source_models(self, names: Iterable[str]) -> list[SourceModel]:
         return [self.get(name, SourceModel) for name in names]
 
+    def shared_model(self, name: str | None) -> SharedModel | None:
+        return self.get(name, SharedModel) if name else None
+
     def robust_model(self, name: str) -> RobustModel:
-        mixture = self.get(name, Mixture)
-        return RobustModel(mixture, tuple(self.source_models(map(model_name, mixture.weighted_models))))
+        return RobustModel.load(self.get(name, Mixture), lambda model, kind: self.get(model_name(model), kind))
 
     def written_at(self, name: str) -> datetime:
         return self._info(name).mtime.astimezone(UTC).replace(microsecond=0)

@@ -21,12 +21,3 @@ def rows_per_independent_value(series: Array) -> float:
             carry = np.clip(means[1:] @ means[:-1] / (means @ means or 1) + 1 / count, 0, 0.95)
             factor = max(factor, length * np.mean(means**2) / variance * (1 + carry) / (1 - carry))
     return float(factor)
-
-
-def persistence(columns: Array) -> float:
-    """The lag-1 autocorrelation that a quarter of these time-ordered (n, d) columns reach."""
-    centred = columns - columns.mean(axis=0)
-    varying = centred[:, centred.any(axis=0)]
-    if not varying.size:
-        return 0.0
-    return float(np.quantile(np.sum(varying[1:] * varying[:-1], axis=0) / np.sum(varying**2, axis=0), 0.75))

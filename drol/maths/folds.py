@@ -8,10 +8,13 @@ from drol.errors import DataError
 from drol.maths import Array
 
 DAY = 86_400
+WEEK = 7 * DAY
 YEAR = round(365.25 * DAY)
-_BLOCK_SECONDS = (364 * DAY, 28 * DAY, 7 * DAY, DAY, 6 * 3600, 3600, 600, 60, 8)
+_BLOCK_SECONDS = (364 * DAY, 4 * WEEK, WEEK, DAY, 6 * 3600, 3600, 600, 60, 8)
 _READINGS_PER_BLOCK = 4
 _SHUFFLES = 32
+_DAY_FOLDS = 5
+_FEWEST_CHECKED = 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,46 @@ class FoldPlan:
     def folds(self, time: Array | None, group: Array) -> Array:
         return self.blocks(time, group) % self.count
 
+    def fills_evenly(self, time: Array | None, group: Array) -> bool:
+        return bool(np.bincount(self.folds(time, group), minlength=self.count).min() >= len(group) / (3 * self.count))
+
+
+@dataclass(frozen=True)
+class Splits:
+    """For each of K models, the rows that it learns from and those that check it."""
+
+    training: Array  # (K, n) bool
+    checking: Array  # (K, n) bool
+    site: Array | None = None  # (n,) codes, when each site has a level of its own that no model is to learn
+
+    @classmethod
+    def of(cls, folds: Array, count: int) -> "Splits":
+        checking = folds == np.arange(count)[:, None]
+        return cls(~checking, checking)
+
+    @classmethod
+    def across(cls, site: Array, count: int, blocks: Array | None) -> "Splits":
+        """Each model is checked at sites that it never saw and, given time `blocks`, on days that it never saw."""
+        by_site = cls.of(site % count, count)
+        if blocks is not None:
+            by_day = cls.of(blocks % _DAY_FOLDS, count)
+            training, checking = by_site.training & by_day.training, by_site.checking & by_day.checking
+            if min(training.sum(axis=1).min(), checking.sum(axis=1).min()) >= _FEWEST_CHECKED:
+                return cls(training, checking, site)
+        return cls(by_site.training, by_site.checking, site)
+
+    def take(self, rows: Array) -> "Splits":
+        return Splits(self.training[:, rows], self.checking[:, rows], None if self.site is None else self.site[rows])
+
+
+def within_sites(values: Array, site: Array | None) -> Array:
+    """Values, (n,) or (n, d), less their site's mean."""
+    if site is None or not len(values):
+        return values
+    if values.ndim == 2:
+        return np.column_stack([within_sites(column, site) for column in values.T])
+    return values - (np.bincount(site, values) / np.maximum(np.bincount(site), 1))[site]
+
 
 def plan_folds(count: int, time: Array | None, group: Array, *, grouped: bool, hours: int | None = None) -> FoldPlan:
     """The coarsest usable plan: groups if named, else a day of hourly or a week of daily data, else rows."""
@@ -41,7 +84,7 @@ def plan_folds(count: int, time: Array | None, group: Array, *, grouped: bool, h
         lengths = [] if time is None else block_lengths(time, at_least=2 * count)
         candidates = [*(FoldPlan(count, length) for length in lengths), FoldPlan(count)]
     for plan in candidates:
-        if np.bincount(plan.folds(time, group), minlength=count).min() >= len(group) / (3 * count):
+        if plan.fills_evenly(time, group):
             return plan
     raise DataError(f"its {'groups' if grouped else 'time blocks'} cannot fill {count} folds evenly. Use finer ones.")
 

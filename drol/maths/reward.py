@@ -7,6 +7,8 @@ from drol.maths import Array
 
 def reward_terms(outcome: Array, prediction: Array, *, centred: bool, weight: Array | None = None) -> Array:
     """Each row's reward. When centred, y and f are each measured from their own mean."""
+    if centred and not np.ptp(prediction):  # exactly, not to within rounding
+        return np.zeros(len(prediction))
     if centred:
         outcome = outcome - np.average(outcome, weights=weight)
         prediction = prediction - np.average(prediction, weights=weight)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from drol.maths import Array
+from drol.maths.folds import Splits, within_sites
 
 _PENALTIES = (0.003, 0.03, 0.3)
 _ROWS_PER_TERM = 5
@@ -34,16 +35,19 @@ class Trend:
         return values
 
 
-def fit_trend(rows: Array, numeric: int, outcome: Array, weight: Array, folds: Array, count: int) -> Trend:
-    """Fit each fold's trend to the other folds, with the degree and penalty that held-out rows favour."""
-    linear = 1 + rows.shape[1]
+def fit_trend(rows: Array, numeric: int, outcome: Array, weight: Array, splits: Splits) -> Trend:
+    """Fit one trend per split, with the degree and penalty that the checking rows favour."""
+    count, linear = len(splits.training), 1 + rows.shape[1]
     fits_curve = numeric <= _MAX_CURVED_FEATURES and len(rows) >= _ROWS_PER_TERM * (linear + numeric**2 / 2)
     curved = numeric if fits_curve else 0
     left, right = np.triu_indices(curved)
     basis = np.column_stack([np.ones(len(rows)), rows, rows[:, left] * rows[:, right], outcome])
+    if splits.site is not None:
+        basis = within_sites(basis, splits.site) + basis.mean(axis=0)
     basis *= np.sqrt(weight)[:, None]
-    held_out = np.array([(part := basis[folds == fold]).T @ part for fold in range(count)])
-    training = held_out.sum(axis=0) - held_out
+    training, held_out = (
+        np.array([(part := basis[mask]).T @ part for mask in masks]) for masks in (splits.training, splits.checking)
+    )
     size = np.maximum(np.einsum("kii->ki", training), training[:, :1, 0])[:, :-1]
 
     def attempt(penalty: Array) -> tuple[float, Array]:

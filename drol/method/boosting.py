@@ -1,7 +1,7 @@
 """The default learner: a ridge trend plus LightGBM, sized by its own held-out error."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,10 @@ import lightgbm as lgb
 import numpy as np
 
 from drol.maths import Array
-from drol.maths.dependence import persistence
+from drol.maths.folds import Splits, within_sites
 from drol.maths.trend import Trend, fit_trend
 from drol.method.design import Design, robust_range, widen
+from drol.method.strays import Tamed
 from drol.rows.table import Table, sample_positions
 
 _TUNING_ROWS = 30_000  # choose the trend and the number of trees on at most this many
@@ -20,14 +21,8 @@ _USUAL_ROUNDS = 40
 _MAX_ROUNDS = 400
 _ROUNDS_PER_CHECK = 5
 _WORTH_GOING_ON = 0.004  # fall in held-out error, per check, that buys rounds beyond the usual
-# Held-out blocks are other days. When a target shares its days with the sources, finer detail pays than
-# they can show, so further trees may cost this share of the variance explained before they are cut.
-_SHARED_TIME_ALLOWANCE = 0.2
-# That needs features that follow the time, as weather does. One patient says nothing of another on the same day.
-_PERSISTENT = 0.25
 _DETAIL = {"num_leaves": 63, "learning_rate": 0.3, "max_bin": 255}
 _DETAIL_ROUNDS = 60
-_LABEL_MARGIN = 3.0  # labels farther than this many ranges beyond the rest are pulled in
 _PREDICTION_MARGIN = 0.5
 
 
@@ -40,7 +35,8 @@ class Boosted:
     outcome_mean: float
     outcome_scale: float
     outcome_range: tuple[float, float]
-    detail: str | None = None  # see `with_detail`
+    detail: str | None = None  # see `fit_detail`
+    fences: tuple[float, float] = (-np.inf, np.inf)  # labels beyond them were pulled in
 
     @cached_property
     def boosters(self) -> list[lgb.Booster]:
@@ -56,7 +52,7 @@ class Boosted:
         )
 
     def tame(self, outcome: Array) -> Array:
-        return _clip(outcome, self.outcome_range, _LABEL_MARGIN)
+        return np.clip(outcome, *self.fences)
 
     def predict(self, design: Design, rows: Table, folds: slice, threads: int) -> Array:
         """The mean prediction of the fold models in `folds`."""
@@ -64,69 +60,55 @@ class Boosted:
         (values,) = _trends_at(self.trend, design, rows, [folds])
         for booster in boosters:
             values += np.asarray(booster.predict(inputs, num_threads=threads)) / len(boosters)
-        return _clip(self.outcome_mean + self.outcome_scale * values, self.outcome_range, _PREDICTION_MARGIN)
+        values, (low, high) = self.outcome_mean + self.outcome_scale * values, self.outcome_range
+        # A very rare event has an empty range, and must not be clipped away.
+        return np.clip(values, *widen(low, high, _PREDICTION_MARGIN)) if high > low else values
 
 
 def fit_boosted(
-    design: Design,
-    rows: Table,
-    outcome: Array,
-    weight: Array | None,
-    folds: Array,
-    *,
-    shares_time: bool,
-    min_leaf_rows: int,
-    seed: int,
-    threads: int,
+    design: Design, rows: Table, labels: Tamed, weight: Array | None, splits: Splits, parameters: dict[str, Any]
 ) -> Boosted:
-    """Fit one model per fold, each to the rows of the other folds."""
-    count = int(folds.max()) + 1
-    outcome_range = robust_range(outcome, min_leaf_rows)
-    outcome = _clip(outcome, outcome_range, _LABEL_MARGIN)
-    mean, scale = float(outcome.mean()), float(outcome.std()) or 1.0
-    outcome = _rounded((outcome - mean) / scale)
+    """Fit one model per split."""
+    mean, scale = float(labels.values.mean()), float(within_sites(labels.values, splits.site).std()) or 1.0
+    outcome = _rounded((labels.values - mean) / scale)
 
     tuning = sample_positions(len(rows), _TUNING_ROWS)
     tuning_weight = np.ones(len(tuning)) if weight is None else weight[tuning]
-    standardised = design.standardised(rows.take(tuning))
-    trend = fit_trend(standardised, len(design.varying_numbers), outcome[tuning], tuning_weight, folds[tuning], count)
+    columns, numeric = design.for_trend(rows.take(tuning)), len(design.varying_numbers)
+    trend = fit_trend(columns, numeric, outcome[tuning], tuning_weight, splits.take(tuning))
 
-    inputs = design.for_trees(rows)
-    parameters = tree_parameters(len(rows), min_leaf_rows, seed, threads)
+    inputs, growers = design.for_trees(rows), []
+    parameters = parameters if splits.site is None else {**parameters, "objective": "none"}
     binned = _binned(design, inputs, outcome, weight, parameters).construct()
-    growers = []
-    residuals = outcome - _trends_at(trend, design, rows, [slice(fold, fold + 1) for fold in range(count)])
-    for fold, residual in enumerate(residuals):
-        training, held_out = np.flatnonzero(folds != fold), folds[tuning] == fold
-        subset = binned.subset(training).construct()  # type: ignore[arg-type]
+    residuals = outcome - _trends_at(trend, design, rows, [slice(k, k + 1) for k in range(len(splits.training))])
+    for residual, training, checking in zip(residuals, splits.training, splits.checking, strict=True):
+        subset = binned.subset(np.flatnonzero(training)).construct()  # type: ignore[arg-type]
         subset.set_label(residual[training])
-        checked = tuning[held_out]
-        growers.append(
-            _Grower(lgb.Booster(parameters, subset), inputs[checked], residual[checked], tuning_weight[held_out])
-        )
+        checked = tuning[checking[tuning]]
+        sites = (None, None) if splits.site is None else (splits.site[training], splits.site[checked])
+        booster = lgb.Booster(parameters, subset)
+        growers.append(_Grower(booster, inputs[checked], residual[checked], tuning_weight[checking[tuning]], *sites))
+    rounds = _grow(growers, parameters["num_threads"])
+    trees = tuple(_as_text(grower.booster, rounds) for grower in growers)
+    bounds = robust_range(labels.values, parameters["min_data_in_bin"], tail=0)
+    return Boosted(trend, trees, mean, scale, bounds, fences=labels.fences)
 
-    numbers = design.standardised(rows.take(slice(_CHUNK_ROWS)))[:, : len(design.varying_numbers)]
-    shares_conditions = shares_time and persistence(numbers) > _PERSISTENT
-    rounds = _grow(growers, _SHARED_TIME_ALLOWANCE if shares_conditions else 0.0, threads)
-    return Boosted(trend, tuple(_as_text(grower.booster, rounds) for grower in growers), mean, scale, outcome_range)
 
+def fit_detail(
+    model: Boosted,
+    design: Design,
+    rows: Table,
+    residual: Array,
+    parameters: dict[str, Any],
+    rounds: int = _DETAIL_ROUNDS,
+) -> str:
+    """Deep trees for what `model` leaves unexplained.
 
-def with_detail(model: Boosted, design: Design, rows: Table, min_leaf_rows: int, seed: int, threads: int) -> Boosted:
-    """Add deep trees fitted to all that the fold models leave unexplained in their own rows.
-
-    On new days these trees are noise. At a target that shares this source's conditions, hour for hour, they
-    are not, so only the target's own labels can say how much of them to use.
+    On new days they are noise. At a site that shares these rows' conditions, hour for hour, they are not.
     """
-    if len(rows) > _TUNING_ROWS:  # too many to remember
-        return model
-    residual = model.tame(rows.outcome - rows.offset) - model.predict(design, rows, slice(None), threads)
-    parameters = {**tree_parameters(len(rows), min_leaf_rows, seed, threads), **_DETAIL}
-    booster = lgb.train(
-        parameters,
-        _binned(design, design.for_trees(rows), _rounded(residual / model.outcome_scale), None, parameters),
-        _DETAIL_ROUNDS,
-    )
-    return replace(model, detail=_as_text(booster, _DETAIL_ROUNDS))
+    parameters = {**_DETAIL, **{name: value for name, value in parameters.items() if name not in _DETAIL}}
+    binned = _binned(design, design.for_trees(rows), _rounded(residual / model.outcome_scale), None, parameters)
+    return _as_text(lgb.train(parameters, binned, rounds), rounds)
 
 
 def _binned(
@@ -177,25 +159,33 @@ class _Grower:
     inputs: Array
     residual: Array
     weight: Array
+    training_site: Array | None  # with these, only differences within a site are learned and checked
+    site: Array | None
 
-    def advance(self, threads: int) -> float:
-        """Add a few trees and return the held-out sum of squares."""
+    def advance(self, threads: int) -> None:
         start = self.booster.current_iteration()
         for _ in range(_ROUNDS_PER_CHECK):
-            self.booster.update()
+            self.booster.update(fobj=None if self.site is None else self._gradients)
         if self.booster.current_iteration() > start and len(self.inputs):
             self.residual -= self.booster.predict(self.inputs, start, _ROUNDS_PER_CHECK, num_threads=threads)
-        return float(self.weight @ self.residual**2)
+
+    @property
+    def error(self) -> float:
+        return float(self.weight @ within_sites(self.residual, self.site) ** 2)
+
+    def _gradients(self, prediction: Array, rows: lgb.Dataset) -> tuple[Array, Array]:
+        return within_sites(prediction - rows.get_label(), self.training_site), np.ones(len(prediction))
 
 
-def _grow(growers: list[_Grower], allowance: float, threads: int) -> int:
+def _grow(growers: list[_Grower], threads: int) -> int:
     """Grow all folds in step and return the number of rounds to keep."""
     total = sum(grower.weight.sum() for grower in growers)
-    errors = [sum(float(grower.weight @ grower.residual**2) for grower in growers) / total]
-    keep = 1
+    errors, keep = [sum(grower.error for grower in growers) / total], 1
     for rounds in range(_ROUNDS_PER_CHECK, _MAX_ROUNDS + 1, _ROUNDS_PER_CHECK):
-        errors.append(sum(grower.advance(threads) for grower in growers) / total)
-        if errors[-1] <= min(errors) + allowance * max(0.0, 1 - min(errors)):
+        for grower in growers:
+            grower.advance(threads)
+        errors.append(sum(grower.error for grower in growers) / total)
+        if errors[-1] <= min(errors):
             keep = rounds
         stalled = errors[-1] > (1 - _WORTH_GOING_ON) * errors[-2] or errors[-1] < 1e-4
         if rounds - keep >= 2 * _ROUNDS_PER_CHECK or (rounds >= _USUAL_ROUNDS and stalled):
@@ -205,13 +195,8 @@ def _grow(growers: list[_Grower], allowance: float, threads: int) -> int:
 
 def _trends_at(trend: Trend, design: Design, rows: Table, folds: list[slice]) -> Array:
     """(len(folds), n), worked out in pieces so that large tables are never copied whole."""
-    chunks = (design.standardised(rows.take(slice(at, at + _CHUNK_ROWS))) for at in range(0, len(rows), _CHUNK_ROWS))
+    chunks = (design.for_trend(rows.take(slice(at, at + _CHUNK_ROWS))) for at in range(0, len(rows), _CHUNK_ROWS))
     return np.hstack([[trend.predict(chunk, chosen) for chosen in folds] for chunk in chunks])
-
-
-def _clip(values: Array, bounds: tuple[float, float], margin: float) -> Array:
-    # A rare event has an empty range, and must not be clipped away.
-    return np.clip(values, *widen(*bounds, margin)) if bounds[1] > bounds[0] else values
 
 
 def _as_text(booster: lgb.Booster, rounds: int) -> str:

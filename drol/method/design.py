@@ -4,24 +4,29 @@ A design depends on no other site, so a source model stays valid when others cha
 describes fewer than `min_rows` rows, so it can leave its site.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from drol import limits
 from drol.maths import Array
+from drol.method.calendar import with_calendar
 from drol.rows.table import Table
 
 _TAIL = 0.0025  # share of values at each end that cannot stretch a range
 _MARGIN = 0.25  # of a range, added on each side before values are clipped
 _MAX_INDICATORS = 50  # per categorical feature
+_THIN = (0.002, 0.1)  # variances of a direction in the standardised features: a floor, and the most that counts as thin
+_OFF_THE_CLOUD = 6.0  # standard deviations along such a direction
+_ROWS_PER_DIRECTION = 20
 
 
-def robust_range(values: Array, min_rows: int) -> tuple[float, float]:
+def robust_range(values: Array, min_rows: int, tail: float = _TAIL) -> tuple[float, float]:
     """Nearly the least and the greatest of `values`; each end is a mean of `min_rows` of them."""
     ordered = np.sort(values)
-    skipped = max(0, min(max(2, int(_TAIL * len(ordered))), len(ordered) // 2 - min_rows))
+    skipped = max(0, min(max(2, int(tail * len(ordered))), len(ordered) // 2 - min_rows))
     low, high = ordered[skipped : skipped + min_rows], ordered[::-1][skipped : skipped + min_rows]
     return float(np.clip(low.mean(), low[0], low[-1])), float(np.clip(high.mean(), high[-1], high[0]))
 
@@ -39,6 +44,9 @@ class Design:
     scale: Array  # (p,) 0 where the feature is not a varying number
     keeps_gaps: Array  # (p,) whether training had enough gaps for the trees to learn what one means
     levels: dict[str, tuple[str, ...]]  # commonest first
+    calendar: tuple[str, ...] = ()  # the parts of a row's time that the models see
+    hours: Array | None = None  # with a calendar: the usual times of day
+    thin: Array = field(default_factory=lambda: np.empty((0, 0)))  # (d, k) directions with almost no spread, in its SDs
 
     @classmethod
     def fit(cls, rows: Table, min_rows: int) -> "Design":
@@ -53,11 +61,19 @@ class Design:
                 common = np.argsort(-counts, kind="stable")[: np.sum(counts >= min_rows)]
                 levels[name] = tuple(rows.levels[name][code] for code in common)
             elif len(seen) >= 2 * min_rows:
-                low[position], high[position] = widen(*robust_range(seen, min_rows))
+                least, most = robust_range(seen, min_rows)
+                if least == most and np.sum(seen != least) >= min_rows:  # a rare flag
+                    least, most = robust_range(seen, min_rows, tail=0)
+                low[position], high[position] = widen(least, most)
                 clipped = np.clip(seen, low[position], high[position])
                 varies = high[position] > low[position]
                 mean[position], scale[position] = (clipped.mean(), clipped.std()) if varies else (low[position], 0)
-        return cls(rows.features, low, high, mean, scale, np.isnan(rows.values).sum(axis=0) >= min_rows, levels)
+        design = cls(rows.features, low, high, mean, scale, np.isnan(rows.values).sum(axis=0) >= min_rows, levels)
+        numbers = design._numbers(sample)
+        if len(numbers) < _ROWS_PER_DIRECTION * numbers.shape[1]:
+            return design
+        variances, directions = np.linalg.eigh(numbers.T @ numbers / len(numbers))
+        return replace(design, thin=(directions / np.sqrt(np.maximum(variances, _THIN[0])))[:, variances < _THIN[1]])
 
     @cached_property
     def varying_numbers(self) -> Array:
@@ -80,28 +96,55 @@ class Design:
         return {name: min(len(levels), _MAX_INDICATORS) for name, levels in self.levels.items() if len(levels) > 1}
 
     def for_trees(self, rows: Table) -> Array:
-        """(n, p) in this source's category codes. A gap that training never saw becomes the mean, not 0."""
+        """The features in this source's category codes, then the calendar. A gap never seen is the mean, not 0."""
         values = rows.with_levels(self.levels).values
         unlearned = np.isnan(values) & ~self.keeps_gaps & ~np.isnan(self.low)
-        return np.where(unlearned, self.mean, values) if unlearned.any() else values
+        values = np.where(unlearned, self.mean, values) if unlearned.any() else values
+        return with_calendar(values, rows.time, self.calendar)
+
+    def for_trend(self, rows: Table) -> Array:
+        return with_calendar(self.standardised(rows), rows.time, self.calendar)
 
     def standardised(self, rows: Table) -> Array:
         """(n, d): varying numbers clipped to their support and scaled, gaps at 0; then category indicators."""
+        numbers = self._numbers(rows)
+        indicators = [
+            rows.codes(name, self.levels[name])[:, None] == np.arange(width) for name, width in self._indicators.items()
+        ]
+        return np.hstack([numbers, *indicators]) if indicators else numbers
+
+    def outside(self, rows: Table, margin: float = 0.0) -> Array:
+        """(n, p) whether each value lies beyond this source's support and `margin`, or is a category it lacks."""
+        low, high = self.low[: len(rows.features)], self.high[: len(rows.features)]
+        beyond = (rows.values < low - margin * (high - low)) | (rows.values > high + margin * (high - low))
+        for name, levels in self.levels.items():
+            position = self.features.index(name)
+            beyond[:, position] = np.isnan(rows.codes(name, levels)) & ~np.isnan(rows.values[:, position])
+        return beyond
+
+    def unpaired(self, rows: Table) -> Array:
+        """(n, p) marks the two features most at fault in each row that breaks a tie between this source's features."""
+        marks = np.zeros(rows.values.shape, bool)
+        if self.thin.size:
+            distance = np.abs(self._numbers(rows) @ self.thin)
+            complete = ~np.isnan(rows.values[:, self.varying_numbers]).any(axis=1)
+            off = np.flatnonzero((distance.max(axis=1) > _OFF_THE_CLOUD) & complete)
+            pairs = self.varying_numbers[np.argsort(-np.abs(self.thin), axis=0)[:2]]
+            marks[off, pairs[:, distance[off].argmax(axis=1)]] = True
+        return marks
+
+    def _numbers(self, rows: Table) -> Array:
         kept = self.varying_numbers
         numbers = rows.values.take(kept, axis=1)
         np.clip(numbers, self.low[kept], self.high[kept], out=numbers)
         numbers -= self.mean[kept]
         numbers /= self.scale[kept]
         numbers[np.isnan(numbers)] = 0
-        indicators = [
-            rows.codes(name, self.levels[name])[:, None] == np.arange(width) for name, width in self._indicators.items()
-        ]
-        return np.hstack([numbers, *indicators]) if indicators else numbers
+        return numbers
 
-    def outside(self, rows: Table) -> Array:
-        """(n, p) whether each value lies beyond this source's support, or is a category it lacks."""
-        beyond = (rows.values < self.low) | (rows.values > self.high)
-        for name, levels in self.levels.items():
-            position = self.features.index(name)
-            beyond[:, position] = np.isnan(rows.codes(name, levels)) & ~np.isnan(rows.values[:, position])
-        return beyond
+
+def site_positions(designs: Sequence[Design]) -> Array:
+    """(L, d): how far each source's mean numbers lie from the middle source's, in usual standard deviations."""
+    means, scales = np.array([design.mean for design in designs]), np.array([design.scale for design in designs])
+    known = (scales > 0).all(axis=0)
+    return (means - np.median(means, axis=0))[:, known] / np.median(scales, axis=0)[known]

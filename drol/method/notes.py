@@ -15,10 +15,13 @@ if TYPE_CHECKING:
 ASSUMPTION = "Estimated rewards hold only if the target is a mixture of the sources."
 
 _LEVEL_SPREAD = 2.0  # range of the sources' levels, in standard deviations of what the models explain
+_RATE_SPREAD = 0.25  # or of their rates
 _LITTLE_LEFT = 0.1
 
 
-Kind = Literal["level", "conflict", "overlap", "feature", "labels", "no_correction", "left_out", "rows", "other"]
+Kind = Literal[
+    "level", "conflict", "overlap", "feature", "labels", "broken", "no_correction", "left_out", "rows", "other"
+]
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,29 @@ class Note:
 
 
 def notes_on(
-    models: Sequence["SourceModel"], summary: "TargetSummary", overlaps: Sequence[Overlap], worst_case: float
+    models: Sequence["SourceModel"],
+    summary: "TargetSummary",
+    overlaps: Sequence[Overlap],
+    worst_case: float,
+    *,
+    guesses_level: bool,
 ) -> Iterator[Note]:
-    explained = float(np.median(np.diag(summary.plugin)))
-    if summary.centred and summary.labels is None and np.ptp(summary.means) > _LEVEL_SPREAD * np.sqrt(explained):
+    """The arguments cover the sound sources alone."""
+    explained = float(np.median(np.diag(summary.plugin) - (summary.means - summary.centres) ** 2).clip(0))
+    is_rate = all(model.folds.is_probability for model in models)
+    if guesses_level and np.ptp(summary.means) > min(
+        _LEVEL_SPREAD * explained**0.5, _RATE_SPREAD if is_rate else np.inf
+    ):
         yield Note(
             "level",
-            f"The sources' levels run from {summary.means.min():.4g} to {summary.means.max():.4g}, far more than the "
-            f"features explain (SD {np.sqrt(explained):.3g}). The target's level cannot be known without a few labels.",
+            f"The sources' levels run from {summary.means.min():.4g} to {summary.means.max():.4g}, and the features "
+            f"explain little of that, so the target's is a guess. Its level cannot be known without a few labels: "
+            "with some, set `model.use_target_labels: true` in the config, or pass `y_target` to the estimator.",
         )
     if len(models) > 1 and worst_case < _LITTLE_LEFT * explained:
         yield Note(
             "conflict",
-            "The sources have little in common, so the model that is safe for all of them explains almost nothing. "
+            "The sources have little in common, so a model that is safe for all of them explains almost nothing. "
             "Drop a source that cannot resemble the target, or narrow the prior.",
         )
     by_note: dict[tuple[str, str], list[str]] = {}

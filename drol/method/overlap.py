@@ -24,7 +24,9 @@ class Overlap:
     capped_share: float = float("nan")
 
 
-def judge_source(design: Design, outside: Array, moments: Array, ratio: Ratio | None = None) -> Overlap:
+def judge_source(
+    design: Design, outside: Array, unpaired: Array, moments: Array, ratio: Ratio | None = None
+) -> Overlap:
     """The verdict on one source, from the target's summary and, if there is one, the density ratio."""
     figures = (ratio.effective_share * len(ratio.values), ratio.capped_share) if ratio else ()
     varying = np.where(design.constant, 0, outside)
@@ -33,6 +35,9 @@ def judge_source(design: Design, outside: Array, moments: Array, ratio: Ratio | 
         if varying.max() > most_outside:
             name = design.features[varying.argmax()]
             return Overlap(verdict, f"{varying.max():.0%} of target rows have {name!r} beyond its range", *figures)
+        if unpaired.max() > most_outside:
+            pair = " and ".join(repr(design.features[position]) for position in np.sort(np.argsort(-unpaired)[:2]))
+            return Overlap(verdict, f"{unpaired.max():.0%} of target rows combine {pair} as it never does", *figures)
         if shift > _POOR_SHIFT or (ratio and ratio.effective_share < least_effective):
             return Overlap(
                 verdict, f"few rows resemble the target's; {feature!r} differs most, by {shift:.1f} SD", *figures

@@ -1,17 +1,25 @@
 """What the four stages hand to each other. None of these holds a row."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from drol.maths import Array
 from drol.maths.labels import LabelSummary
+from drol.maths.retransform import MeanCurve
+from drol.method.calendar import stand_in_times
+from drol.method.design import Design
 from drol.method.learners import FoldModels
 from drol.method.notes import Note
 from drol.method.overlap import Overlap
+from drol.method.shared import Placement, SharedModel
 from drol.rows.schema import Schema
 from drol.rows.table import Table
+
+_FAR = 0.5  # of a feature's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +34,17 @@ class SourceModel:
     residual_variance: float  # held out
     two_valued: bool
     clipped_labels: int
+    mean_curve: MeanCurve = field(default_factory=MeanCurve)
+
+    @property
+    def held_out_r2(self) -> float:
+        return 1 - self.residual_variance / self.outcome_variance if self.outcome_variance else np.nan
 
 
 @dataclass(frozen=True, eq=False)
 class TargetSummary:
+    """With a shared model, `means`, `centres`, `plugin` and `labels` have one more entry, the last, for it."""
+
     site: str
     fingerprint: str
     models: dict[str, str]  # source name to model fingerprint, in the order of every array here
@@ -42,6 +57,9 @@ class TargetSummary:
     outside: Array  # (L, p) share of rows beyond each source's support
     missing: Array  # (p,) share of gaps
     labels: LabelSummary | None
+    unpaired: Array | None = None  # (L, p) share of rows in which a feature breaks its tie to another
+    weeks: tuple[int, int] | None = None  # the first and the last that the rows cover
+    placement: Placement | None = None  # if there is a shared model
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +70,8 @@ class Correction:
     column: Array  # D[:, l], (L,)
     noise: Array  # (batches, L)
     overlap: Overlap
+    means: Array | None = None  # (2, L) of each model over this source's rows, and over those of the target's weeks
+    left_out_error: float = np.nan  # mean square here, in own units, of what the other sources predict, level apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +101,22 @@ class Mixture:
     notes: tuple[Note, ...]
     rows: int
     labels_used: int
+    shared: str = ""  # the fingerprint of the shared model, if it has a part
+    pooling: float = 0.0  # that part
+    placement: Placement | None = None
+    scale: float = 1.0  # of the whole, where the target's labels called for another size
+    mean_curve: MeanCurve = field(default_factory=MeanCurve)
+    expected_rmse: float | None = None  # in own units
 
     @property
     def weighted_models(self) -> list[str]:
-        """Fingerprints of the source models that serving needs; those of zero weight are never loaded."""
-        return [model for model, weight in zip(self.models.values(), self.weights, strict=True) if weight]
+        """Fingerprints of the models that serving needs; sources of zero weight are never loaded."""
+        sources = [model for model, weight in zip(self.models.values(), self.weights, strict=True) if weight]
+        return [*sources, self.shared] if self.shared else sources
+
+    def to_own_units(self, prediction: Array) -> Array:
+        """The outcome's mean, given a prediction on the model's scale."""
+        return self.schema.to_own_units(self.mean_curve(prediction) if self.schema.transform != "none" else prediction)
 
     @property
     def doubt(self) -> str:
@@ -110,24 +141,61 @@ class Mixture:
 
 @dataclass(frozen=True, eq=False)
 class RobustModel:
-    """intercept + Σ q_l f_l. Sources of zero weight may be absent."""
+    """intercept + scale·Σ q_l ((1 − pooling)·f_l + pooling·g). Sources of zero weight may be absent."""
 
     mixture: Mixture
     sources: tuple[SourceModel, ...]
+    shared: SharedModel | None = None
 
-    def predict(self, frame: pd.DataFrame, threads: int = 1) -> Array:
-        """Predictions in the outcome's own units, from raw feature columns."""
-        schema = self.mixture.schema
-        return schema.to_own_units(self.predict_table(schema.encode(frame), threads))
+    @classmethod
+    def load(cls, mixture: Mixture, read: Callable[[str, type], Any]) -> "RobustModel":
+        """`read` gives the model that has a fingerprint and a type."""
+        sources = tuple(read(name, SourceModel) for name in mixture.weighted_models if name != mixture.shared)
+        return cls(mixture, sources, read(mixture.shared, SharedModel) if mixture.shared else None)
+
+    @property
+    def designs(self) -> list[Design]:
+        return [model.folds.design for model in (*self.sources, self.shared) if model]
+
+    @property
+    def calendar(self) -> tuple[str, ...]:
+        """The parts of a row's time that it has learned from."""
+        return tuple(dict.fromkeys(part for design in self.designs for part in design.calendar))
+
+    @property
+    def reads_time(self) -> bool:
+        return bool(self.calendar or (self.shared and self.shared.detail))
+
+    def predict(self, rows: Table, threads: int = 1, span: tuple[int, int] | None = None) -> Array:
+        """Predictions in the outcome's own units. Rows that need a time and have none get their mean over `span`."""
+        hours = next((design.hours for design in self.designs if design.hours is not None), None)
+        if rows.time is None and span and hours is not None:
+            dated = (replace(rows, time=np.full(len(rows), time)) for time in stand_in_times(span, hours))
+            return np.mean([self.predict(each, threads) for each in dated], axis=0)
+        return self.mixture.to_own_units(self.predict_table(rows, threads))
+
+    def unfamiliar(self, rows: Table) -> Array:
+        """(n, p) whether a value is a category that no fit saw, or lies far beyond the range of each."""
+        size, designs = len(rows.features), [source.folds.design for source in self.sources]
+        beyond, varies = np.ones((len(rows), size), bool), np.zeros(size, bool)
+        for design in [self.shared.folds.design] if self.shared else designs:  # a shared model has seen them all
+            beyond &= design.outside(rows, _FAR)
+            varies |= (design.high > design.low)[:size] | np.isin(rows.features, list(design.levels))
+        return beyond & varies
 
     def predict_table(self, rows: Table, threads: int = 1, *, held_out: bool = False) -> Array:
-        """Predictions on the model's scale."""
-        weights = dict(zip(self.mixture.models, self.mixture.weights, strict=True))
-        values = rows.offset + self.mixture.intercept
+        """Predictions on the model's scale. `held_out` is for rows that the models may have learned from."""
+        mixture, shared = self.mixture, self.shared
+        weights = dict(zip(mixture.models, mixture.weights, strict=True))
+        values = rows.offset + mixture.intercept
+        seen = shared.has_seen(rows) if shared and shared.detail else np.ones(len(rows), bool)
         for source in self.sources:
-            if weights[source.site]:
-                predict = source.folds.predict_held_out if held_out else source.folds.predict
-                values += weights[source.site] * predict(rows, threads)
-                if self.mixture.detail and not held_out:
-                    values += self.mixture.detail * weights[source.site] * source.folds.predict_detail(rows, threads)
-        return np.clip(values, 0, 1) if self.mixture.is_probability else values
+            predict = source.folds.predict_held_out if held_out else source.folds.predict
+            values += mixture.scale * (1 - mixture.pooling) * weights[source.site] * predict(rows, threads)
+            if mixture.detail and not held_out:
+                detail = source.folds.predict_detail(rows.take(seen), threads)
+                values[seen] += mixture.detail * weights[source.site] * detail
+        if shared and mixture.placement:
+            part = shared.predict(rows, mixture.placement, threads, detail=not held_out)
+            values += mixture.scale * mixture.pooling * part
+        return np.clip(values, 0, 1) if mixture.is_probability else values

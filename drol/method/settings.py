@@ -14,6 +14,7 @@ _CHOICES = {
     "correction": ("auto", "full", "none"),
     "loss": ("reward", "squared_error", "regret"),
     "anchor": ("mean", "zero"),
+    "pooling": ("auto", "none"),
 }
 _WHOLE_NUMBERS = {
     "n_folds": (2, 20),
@@ -67,6 +68,8 @@ class Settings:
     min_leaf_rows: int = 5
     same_days: bool = True
     random_state: int = 0
+    pooling: str = "auto"
+    calendar: bool = False
 
     def __post_init__(self) -> None:
         accepted_objects = {
@@ -84,7 +87,7 @@ class Settings:
             if not isinstance(value, Integral) or not least <= int(value) <= most:
                 raise ConfigError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
         if self.learner is not None and not (hasattr(self.learner, "fit") and hasattr(self.learner, "get_params")):
-            raise ConfigError(f"learner must be None or a scikit-learn regressor, not {self.learner!r}.")
+            raise ConfigError(f"learner must be None or a scikit-learn regressor or classifier, not {self.learner!r}.")
         if self.prior is not None and not isinstance(self.prior, Ball):
             raise ConfigError(f"prior must be None or a Ball, not {self.prior!r}.")
         if self.loss == "regret" and self.prior is not None:
@@ -99,6 +102,16 @@ class Settings:
         return self.prior is not None and self.prior.center == "labels"
 
     @property
+    def wants_detail(self) -> bool:
+        return self.fits_labels and self.same_days
+
+    @property
+    def named_sources(self) -> set[str]:
+        """The keys of the sources that the prior gives weight by name."""
+        center = self.prior.center if self.prior else None
+        return {key(site) for site, weight in center.items() if weight} if isinstance(center, Mapping) else set()
+
+    @property
     def of_sources(self) -> tuple[Any, ...]:
-        """What a source model depends on."""
+        """What all parties' source models must share. Each one's calendar and detail trees are its own affair."""
         return self.learner, self.n_folds, self.block_hours, self.min_leaf_rows, self.same_days, self.random_state

@@ -5,11 +5,12 @@
     correct_source    at a source   D[k,l] = mean of w_l f_k (f_l − y), held out
     combine           anywhere      q = argmin over H of qᵀ(M − D − Dᵀ)q, or its noise-aware form
 
-The estimator loops over them, the flows map them, and federated parties each run their own.
+The last is in `combining.py`. The estimator loops over them, the flows map them, and federated parties each run
+their own. Where all sources' rows are in one place, a shared model g (`pooling.py`) goes through them as one more f.
 Tables must be in canonical order (`Table.canonical`, `Table.labelled`).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -19,22 +20,25 @@ from drol import limits
 from drol.errors import DataError, RecordError
 from drol.fingerprint import METHOD_VERSION, fingerprint
 from drol.maths import Array, gamma
+from drol.maths.density_ratio import Ratio
+from drol.maths.folds import WEEK
 from drol.maths.labels import LabelSummary
-from drol.maths.priors import WHOLE_SIMPLEX, Region
-from drol.maths.problem import Problem
-from drol.method.learners import cross_fit
-from drol.method.notes import Note, notes_on
-from drol.method.overlap import judge_source, judge_target, out_of_reach
+from drol.maths.retransform import MeanCurve
+from drol.method.learners import cross_fit, with_detail
+from drol.method.overlap import Overlap, judge_source, out_of_reach
 from drol.method.ratios import estimate_ratio
-from drol.method.records import Correction, Mixture, RobustModel, SourceModel, TargetSummary
+from drol.method.records import Correction, SourceModel, TargetSummary
+from drol.method.screening import broken_sources
 from drol.method.settings import Settings
+from drol.method.shared import SharedModel
 from drol.names import key
 from drol.rows.schema import Schema
 from drol.rows.table import Table
 
 
 def source_fingerprint(site: str, rows_fingerprint: str, settings: Settings) -> str:
-    return fingerprint("source", METHOD_VERSION, site, rows_fingerprint, settings.of_sources, settings.fits_labels)
+    own = (settings.wants_detail, settings.calendar)
+    return fingerprint("source", METHOD_VERSION, site, rows_fingerprint, settings.of_sources, own)
 
 
 def unfit_as_source(rows: Table, settings: Settings) -> str | None:
@@ -53,7 +57,10 @@ def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threa
         folds = cross_fit(rows, schema, settings, threads)
     except DataError as error:
         raise DataError(f"Source {site!r}: {error}") from None
+    folds = with_detail(folds, rows, settings, threads) if settings.wants_detail else folds
     sample = rows.sample(limits.TARGET_SAMPLE_ROWS)
+    held_out, labels = folds.predict_held_out(sample, threads), folds.response(sample)
+    curve = MeanCurve.fit(sample.offset + held_out, sample.offset + labels) if schema.transform != "none" else None
     response, low, high = folds.response(rows), rows.outcome.min(), rows.outcome.max()
     return SourceModel(
         site=site,
@@ -63,10 +70,16 @@ def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threa
         rows=len(rows),
         outcome_mean=float(response.mean()),
         outcome_variance=float(response.var()) if np.ptp(response) else 0.0,
-        residual_variance=float(np.mean((folds.predict_held_out(sample, threads) - folds.response(sample)) ** 2)),
+        residual_variance=float(np.mean((held_out - labels) ** 2)),
         two_valued=bool(low < high and ((rows.outcome == low) | (rows.outcome == high)).all()),
         clipped_labels=int(np.sum(response != rows.outcome - rows.offset)),
+        mean_curve=curve or MeanCurve(),
     )
+
+
+def in_use(shared: SharedModel | None, settings: Settings) -> SharedModel | None:
+    """A prior that names sources has said which of them matter, so it gets nothing from the others."""
+    return shared if shared and shared.share and settings.pooling == "auto" and not settings.named_sources else None
 
 
 def summarise_target(
@@ -76,6 +89,7 @@ def summarise_target(
     settings: Settings,
     labels: Table | None = None,
     predictions: Array | None = None,
+    shared: SharedModel | None = None,
 ) -> TargetSummary:
     """M and the feature moments of a target. Its labels count only if they are passed as `labels`.
 
@@ -83,12 +97,14 @@ def summarise_target(
     """
     if len(rows) < limits.MIN_TARGET_ROWS:
         raise DataError(f"Target {site!r} has {len(rows)} rows and needs {limits.MIN_TARGET_ROWS}.")
-    models, sample = in_order(models), target_sample(rows)
+    models, sample, placement = in_order(models), target_sample(rows), None
     if predictions is None:
         predictions = np.column_stack([predict_target(model, sample) for model in models])
-    means = predictions.mean(axis=0)
-    fixed = _fixed_anchor(models, settings)
-    centres = means if fixed is None else np.full(len(models), fixed)
+    if shared:
+        placement = shared.place(sample)
+        predictions = np.column_stack([predictions, shared.predict(sample, placement)])
+    means, fixed = predictions.mean(axis=0), _fixed_anchor(models, settings)
+    centres = means if fixed is None else np.concatenate([np.full(len(models), fixed), means[len(models) :]])
 
     def share(flags: Array) -> Array:
         counts = flags.sum(axis=0)
@@ -100,14 +116,15 @@ def summarise_target(
 
     label_summary = None
     if labels is not None and len(labels):
-        details = np.column_stack([model.folds.predict_detail(labels) for model in models])
-        label_summary = LabelSummary.of(predict_all(models, labels), details, labels.outcome - labels.offset)
-    model_ids = _fingerprints(models)
+        columns = [(model.folds.predict(labels), model.folds.predict_detail(labels)) for model in models]
+        if shared and placement:
+            columns.append((shared.predict(labels, placement, detail=True), np.zeros(len(labels))))
+        fitted, details = np.transpose(columns, (1, 2, 0))
+        label_summary = LabelSummary.of(fitted, details, labels.outcome - labels.offset)
+    model_ids, known = fingerprints(models), labels.fingerprint if labels else 0
     return TargetSummary(
         site=site,
-        fingerprint=fingerprint(
-            site, model_ids, sample.covariate_fingerprint, fixed, labels.fingerprint if labels else 0
-        ),
+        fingerprint=fingerprint(site, model_ids, sample.covariate_fingerprint, fixed, known, bool(shared)),
         models=model_ids,
         rows=len(sample),
         means=means,
@@ -118,6 +135,9 @@ def summarise_target(
         outside=np.array([share(model.folds.design.outside(sample)) for model in models]),
         missing=share(np.isnan(sample.values)),
         labels=label_summary,
+        unpaired=np.array([share(model.folds.design.unpaired(sample)) for model in models]),
+        weeks=None if sample.time is None else (int(sample.time.min() // WEEK), int(sample.time.max() // WEEK)),
+        placement=placement,
     )
 
 
@@ -129,122 +149,58 @@ class HeldOut:
     models: dict[str, str]
     rows: Table
     standardised: Array
-    predictions: Array  # (n, L)
+    predictions: Array  # (n, L), and a last column for a shared model
+    left_out_errors: Array  # (n,) squared and in own units, of the other sources' prediction at this source's level
 
 
-def hold_out(site: str, rows: Table, models: Sequence[SourceModel], predictions: Array | None = None) -> HeldOut:
+def hold_out(
+    site: str,
+    rows: Table,
+    models: Sequence[SourceModel],
+    schema: Schema,
+    predictions: Array | None = None,
+    shared: SharedModel | None = None,
+) -> HeldOut:
     models, sample = in_order(models), source_sample(rows)
-    own = next(model for model in models if model.site == site)
+    own, broken = next(model for model in models if model.site == site), broken_sources(models)
     if predictions is None:
         predictions = np.column_stack([model.folds.predict_held_out(sample) for model in models])
-    model_ids = _fingerprints(models)
-    return HeldOut(own, model_ids, sample, own.folds.design.standardised(sample), predictions)
+    others = [at for at, model in enumerate(models) if model is not own and model.site not in broken]
+    guess = predictions[:, others or [models.index(own)]].mean(axis=1)
+    if shared:
+        predictions = np.column_stack([predictions, shared.predict_left_out(site, sample)])
+        guess = (1 - shared.share) * guess + shared.share * predictions[:, -1]
+    labels = sample.offset + own.folds.response(sample)
+    guess = sample.offset + guess + np.mean(labels - sample.offset - guess)
+    errors = (schema.to_own_units(own.mean_curve(guess)) - schema.to_own_units(labels)) ** 2
+    return HeldOut(own, fingerprints(models), sample, own.folds.design.standardised(sample), predictions, errors)
 
 
 def correct_source(source: HeldOut, summary: TargetSummary, target: Table | None, settings: Settings) -> Correction:
     """One column of D, its noise, and the overlap. The moment-matched ratio needs no `target` rows."""
     if source.models != summary.models:
-        raise _other_models(summary)
+        raise other_models(summary)
     site, folds, rows = source.model.site, source.model.folds, source.rows
-    own = list(summary.models).index(site)
+    own, predictions = list(summary.models).index(site), source.predictions[:, : len(summary.means)]
     moments = summary.moments[own]
+    means = np.array([predictions.mean(axis=0), predictions[_in_weeks(rows, summary, settings)].mean(axis=0)])
+    known = replace(no_correction(source.model, summary), means=means, left_out_error=source.left_out_errors.mean())
     ratio = estimate_ratio(folds, rows, source.standardised, target and target_sample(target), moments, settings)
     if ratio is None:
-        return replace(_no_correction(source.model, summary), overlap=out_of_reach(folds.design, moments))
-    residual = source.predictions[:, own] - folds.response(rows)
+        return replace(known, overlap=out_of_reach(folds.design, moments))
+    residual = predictions[:, own] - folds.response(rows)
     if summary.centred:  # Γ is then a covariance, which an error in the source's level does not touch
         residual = residual - np.average(residual, weights=ratio.values)
-    blocks = folds.plan.blocks(rows.time, rows.group)
-    centred = source.predictions - summary.centres
+    blocks, centred = folds.plan.blocks(rows.time, rows.group), predictions - summary.centres
     column, noise = gamma.correction_column(centred, residual, ratio.values, blocks, settings.min_leaf_rows)
-    overlap = judge_source(folds.design, summary.outside[own], moments, ratio)
-    return Correction(site, summary.fingerprint, tuple(summary.models), column, noise, overlap)
+    error = np.average(source.left_out_errors, weights=np.sqrt(ratio.values))
+    overlap = _overlap(source.model, summary, ratio)
+    return replace(known, column=column, noise=noise, overlap=overlap, left_out_error=float(error))
 
 
-def combine(
-    models: Sequence[SourceModel],
-    summary: TargetSummary,
-    corrections: Sequence[Correction],
-    schema: Schema,
-    settings: Settings,
-    *,
-    ranges: bool = True,
-) -> RobustModel:
-    """Solve for the weights. A source without a correction keeps its plug-in column, and a note says so.
-
-    The stability `ranges` take forty more solves, so callers that will not read them can leave them out.
-    """
-    models = in_order(models)
-    if _fingerprints(models) != summary.models:
-        raise _other_models(summary)
-    for correction in corrections:
-        if correction.summary != summary.fingerprint:
-            raise RecordError(f"The correction from {correction.source!r} answers another summary of {summary.site!r}.")
-    given = {correction.source: correction for correction in corrections}
-    columns = [given.get(model.site) or _no_correction(model, summary) for model in models]
-    residual_variance = np.array([model.residual_variance for model in models])
-    problem = Problem(
-        plugin=summary.plugin,
-        correction=np.column_stack([column.column for column in columns]),
-        noise=np.stack([column.noise for column in columns], axis=2),
-        residual_variance=residual_variance,
-        rule=settings.correction,
-        loss=settings.loss,
-    )
-    region = _prior_region(problem, summary, settings)
-    weights = problem.solve(region)
-    rewards = problem.rewards(weights)
-    worst_case = region.lowest(rewards)
-    detail = summary.labels.detail(weights) if summary.labels and settings.fits_labels else 0.0
-    intercept = _intercept(summary, weights, detail, settings)
-    overlaps = tuple(column.overlap for column in columns)
-
-    variance = np.array([model.outcome_variance or np.nan for model in models])
-    by_source = {
-        "reward_if_like": rewards,
-        "rows": np.array([model.rows for model in models]),
-        "held_out_r2": 1 - residual_variance / variance,
-        "held_out_rmse": np.sqrt(residual_variance),
-        "level": summary.means,
-    }
-    if ranges:
-        low, high = problem.stability_range(region, weights, settings.random_state)
-        by_source = {"weight_low": low, "weight_high": high, **by_source}
-    notes = [*notes_on(models, summary, overlaps, worst_case)]
-    notes += [
-        Note("no_correction", f"{site} sent no correction, so its column is the plug-in's.", site)
-        for site in summary.models
-        if site not in given
-    ]
-    if settings.fits_labels and summary.labels is None:
-        text = "The prior is centred on labels but this target has none, so the whole simplex was used."
-        notes.append(Note("labels", text, summary.site))
-    mixture = Mixture(
-        target=summary.site,
-        fingerprint=fingerprint(METHOD_VERSION, summary.fingerprint, summary.models, sorted(given), schema, settings),
-        schema=schema,
-        models=summary.models,
-        weights=weights,
-        intercept=intercept,
-        detail=detail,
-        level=intercept + float(weights @ summary.means),
-        centred=summary.centred,
-        anchor=0.0 if summary.centred else float(summary.centres[0]),
-        is_probability=all(model.folds.is_probability for model in models),
-        gamma=problem.gamma,
-        gamma_plugin=summary.plugin,
-        prior_center=region.center,
-        radius=region.radius,
-        worst_case_reward=worst_case,
-        equal_weights_worst_case=region.lowest(problem.rewards(Region.uniform(len(models)).center)),
-        by_source=by_source,
-        overlaps=overlaps,
-        verdict=judge_target(overlaps, weights),
-        notes=tuple(notes),
-        rows=summary.rows,
-        labels_used=summary.labels.rows if summary.labels else 0,
-    )
-    return RobustModel(mixture, tuple(model for model, weight in zip(models, weights, strict=True) if weight))
+def no_correction(model: SourceModel, summary: TargetSummary) -> Correction:
+    column, noise = np.zeros(len(summary.means)), np.zeros((gamma.NOISE_BATCHES, len(summary.means)))
+    return Correction(model.site, summary.fingerprint, tuple(summary.models), column, noise, _overlap(model, summary))
 
 
 def narrow(
@@ -252,26 +208,38 @@ def narrow(
 ) -> tuple[TargetSummary, list[Correction]]:
     """The same records after some sources have left. Their rows and columns drop out, and nothing is recomputed."""
     models = in_order(models)
-    wanted = _fingerprints(models)
+    wanted = fingerprints(models)
     same_anchor = _fixed_anchor(models, settings) in (None, summary.centres[0])
     if not (wanted.items() <= summary.models.items() and same_anchor):
-        raise _other_models(summary)
-    kept = [list(summary.models).index(site) for site in wanted]
+        raise other_models(summary)
+    return only_sources(summary, corrections, list(wanted))
+
+
+def only_sources(
+    summary: TargetSummary, corrections: Sequence[Correction], sites: Sequence[str], *, keep_shared: bool = False
+) -> tuple[TargetSummary, list[Correction]]:
+    def positions(among: Sequence[str]) -> list[int]:
+        return [*map(among.index, sites), *([len(among)] if keep_shared else [])]
+
+    kept = positions(list(summary.models))
+    sources = kept[: len(sites)]
     summary = replace(
         summary,
-        models=wanted,
+        models={site: summary.models[site] for site in sites},
         means=summary.means[kept],
         centres=summary.centres[kept],
         plugin=summary.plugin[kept][:, kept],
-        moments=tuple(summary.moments[position] for position in kept),
-        outside=summary.outside[kept],
+        moments=tuple(summary.moments[position] for position in sources),
+        outside=summary.outside[sources],
+        unpaired=None if summary.unpaired is None else summary.unpaired[sources],
         labels=summary.labels and summary.labels.only(kept),
     )
     narrowed = []
-    for correction in corrections:
-        kept = [correction.models.index(site) for site in wanted]
+    for old in corrections:
+        kept = positions(old.models)
+        means = None if old.means is None else old.means[:, kept]
         narrowed.append(
-            replace(correction, models=tuple(wanted), column=correction.column[kept], noise=correction.noise[:, kept])
+            replace(old, models=tuple(sites), column=old.column[kept], noise=old.noise[:, kept], means=means)
         )
     return summary, narrowed
 
@@ -304,63 +272,38 @@ def predict_target(model: SourceModel, sample: Table) -> Array:
     return model.folds.predict_held_out(sample) if large else model.folds.predict(sample)
 
 
-def predict_all(models: Sequence[SourceModel], rows: Table) -> Array:
-    return np.column_stack([model.folds.predict(rows) for model in models])
+def fingerprints(models: Sequence[SourceModel]) -> dict[str, str]:
+    return {model.site: model.fingerprint for model in models}
+
+
+def other_models(summary: TargetSummary) -> RecordError:
+    return RecordError(f"The summary of {summary.site!r} was made from other source models. Make it again.")
 
 
 def _fixed_anchor(models: Sequence[SourceModel], settings: Settings) -> float | None:
     """The number subtracted from every model, or None when each is centred on its own target mean."""
     if settings.anchor != "mean":
         return float(settings.anchor) if isinstance(settings.anchor, Real) else 0.0
-    if all(model.two_valued for model in models):  # the prevalence keeps predictions probabilities
-        return float(np.average([model.outcome_mean for model in models], weights=[model.rows for model in models]))
+    broken = broken_sources(models)
+    sound = [model for model in models if model.site not in broken]
+    if all(model.two_valued for model in sound):  # the prevalence keeps predictions probabilities
+        return float(np.average([model.outcome_mean for model in sound], weights=[model.rows for model in sound]))
     return None
 
 
-def _intercept(summary: TargetSummary, weights: Array, detail: float, settings: Settings) -> float:
-    if summary.labels and settings.anchor == "mean":
-        return summary.labels.intercept(weights, detail)
-    return float(summary.means.mean() - weights @ summary.means) if summary.centred else 0.0
+def _overlap(model: SourceModel, summary: TargetSummary, ratio: Ratio | None = None) -> Overlap:
+    own = list(summary.models).index(model.site)
+    unpaired = np.zeros(1) if summary.unpaired is None else summary.unpaired[own]
+    return judge_source(model.folds.design, summary.outside[own], unpaired, summary.moments[own], ratio)
 
 
-def _prior_region(problem: Problem, summary: TargetSummary, settings: Settings) -> Region:
-    simplex, prior = Region.uniform(len(summary.models)), settings.prior
-    if prior is None:
-        return simplex
-    center = simplex.center
-    if settings.fits_labels:
-        if summary.labels is None:
-            return simplex
-        center = summary.labels.best_mixture(free_level=settings.anchor == "mean")
-    elif isinstance(prior.center, Mapping):
-        # A named source may be absent from one period; the others then share its weight.
-        named = {key(site): weight for site, weight in prior.center.items()}
-        present = np.array([named.get(key(site), 0.0) for site in summary.models])
-        if not present.any():
-            raise DataError(
-                "No source that the prior's center gives weight has a model. Add its rows or change the prior."
-            )
-        center = present / present.sum()
-    radius = problem.choose_radius(center) if prior.radius == "auto" else min(float(prior.radius), WHOLE_SIMPLEX)
-    return Region(center, radius)
-
-
-def _no_correction(model: SourceModel, summary: TargetSummary) -> Correction:
-    own, size = list(summary.models).index(model.site), len(summary.models)
-    overlap = judge_source(model.folds.design, summary.outside[own], summary.moments[own])
-    return Correction(
-        model.site,
-        summary.fingerprint,
-        tuple(summary.models),
-        np.zeros(size),
-        np.zeros((gamma.NOISE_BATCHES, size)),
-        overlap,
+def _in_weeks(rows: Table, summary: TargetSummary, settings: Settings) -> Array | slice:
+    """The rows of the target's weeks; all of them if those, or the rest, are too few to describe."""
+    if rows.time is None or summary.weeks is None:
+        return slice(None)
+    inside = (rows.time // WEEK >= summary.weeks[0]) & (rows.time // WEEK <= summary.weeks[1])
+    return (
+        inside
+        if min(inside.sum(), (~inside).sum()) >= max(limits.MIN_TARGET_ROWS, settings.min_leaf_rows)
+        else slice(None)
     )
-
-
-def _fingerprints(models: Sequence[SourceModel]) -> dict[str, str]:
-    return {model.site: model.fingerprint for model in models}
-
-
-def _other_models(summary: TargetSummary) -> RecordError:
-    return RecordError(f"The summary of {summary.site!r} was made from other source models. Make it again.")

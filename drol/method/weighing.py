@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from drol.method import stages
+from drol.method.combining import combine
 from drol.method.records import Correction, RobustModel, SourceModel, TargetSummary
 from drol.method.settings import Settings
+from drol.method.shared import SharedModel
 from drol.rows.schema import Schema
 from drol.rows.table import Table
 
@@ -20,27 +22,34 @@ class Evidence:
     models: list[SourceModel]
     summary: TargetSummary
     corrections: list[Correction]
+    shared: SharedModel | None
 
     def combine(self, schema: Schema, settings: Settings, *, ranges: bool = False) -> RobustModel:
-        return stages.combine(self.models, self.summary, self.corrections, schema, settings, ranges=ranges)
+        return combine(self.models, self.summary, self.corrections, schema, settings, self.shared, ranges=ranges)
 
 
-def hold_out_all(models: Sequence[SourceModel], rows: Sequence[Table]) -> list[stages.HeldOut]:
-    """`rows` are each source's, in the order of `models`."""
-    return [stages.hold_out(model.site, own, models) for model, own in zip(models, rows, strict=True)]
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """The fitted sources, ready for any target."""
 
+    held_out: list[stages.HeldOut]
+    shared: SharedModel | None
 
-def gather_evidence(
-    sources: Sequence[stages.HeldOut],
-    covariates: Table,
-    settings: Settings,
-    labels: Table | None = None,
-    pool: Executor | None = None,
-) -> Evidence:
-    """Summarise the target, and have each source correct that summary."""
-    each = pool.map if pool else map
-    models, sample = stages.in_order([source.model for source in sources]), stages.target_sample(covariates)
-    predictions = np.column_stack(list(each(lambda model: stages.predict_target(model, sample), models)))
-    summary = stages.summarise_target("target", sample, models, settings, labels, predictions)
-    corrections = each(lambda source: stages.correct_source(source, summary, sample, settings), sources)
-    return Evidence(models, summary, list(corrections))
+    @classmethod
+    def of(
+        cls, models: Sequence[SourceModel], rows: Sequence[Table], schema: Schema, shared: SharedModel | None = None
+    ) -> "Sources":
+        """`rows` are each source's, in the order of `models`."""
+        pairs = zip(models, rows, strict=True)
+        return cls([stages.hold_out(model.site, own, models, schema, shared=shared) for model, own in pairs], shared)
+
+    def evidence(
+        self, covariates: Table, settings: Settings, labels: Table | None = None, pool: Executor | None = None
+    ) -> Evidence:
+        """Summarise the target, and have each source correct that summary."""
+        each, shared = pool.map if pool else map, stages.in_use(self.shared, settings)
+        models, sample = stages.in_order([source.model for source in self.held_out]), stages.target_sample(covariates)
+        predictions = np.column_stack(list(each(lambda model: stages.predict_target(model, sample), models)))
+        summary = stages.summarise_target("target", sample, models, settings, labels, predictions, shared)
+        corrections = each(lambda source: stages.correct_source(source, summary, sample, settings), self.held_out)
+        return Evidence(models, summary, list(corrections), shared)

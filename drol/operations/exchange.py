@@ -6,7 +6,7 @@ from typing import Any
 
 from drol import limits
 from drol.errors import ConfigError, RecordError, suggest
-from drol.fingerprint import METHOD_VERSION, fingerprint
+from drol.fingerprint import fingerprint
 from drol.io import codec
 from drol.io.paths import replacing
 from drol.io.store import SUFFIX
@@ -18,6 +18,7 @@ from drol.names import key, slug
 from drol.project.config import Config
 from drol.project.ledger import Parcel, Validation, build_label
 
+_PROTOCOL = 1  # raise it only when files of two releases can no longer be combined
 _CONTENT = {"model": SourceModel, "summary": TargetSummary, "correction": Correction}
 _FORBIDDEN = ("packed", "skops", "Estimators", "Table")  # whatever could hold rows or cannot be read by eye
 
@@ -65,7 +66,7 @@ class Exchange:
         counts = Validation(validation.expectations, validation.rows, ())
         parcel = Parcel(self.config.name, self.label, sites[0], self._agreement(kind), counts, content)
         with replacing(self.path(kind, *sites)) as scratch:
-            scratch.write_bytes(b"".join(codec.encode(parcel, text=True, version=codec.PORTABLE)))
+            scratch.write_bytes(b"".join(codec.encode(parcel, text=True)))
         return self.path(kind, *sites)
 
     def receive(self, kind: str, *sites: str) -> Parcel:
@@ -146,10 +147,17 @@ class Exchange:
 
     def _agreement(self, kind: str) -> str:
         """Only what the step depends on, so that a new prior or a new party spoils no file."""
-        config, settings = self.config, self.config.settings
+        config, schema, settings = self.config, self.schema, self.config.settings
         shared = [
-            METHOD_VERSION,
-            self.schema,
+            _PROTOCOL,
+            [
+                schema.features,
+                schema.categorical,
+                schema.missing_values,
+                schema.transform,
+                schema.anchor,
+                schema.decimal,
+            ],
             config.columns.outcome,
             config.period,
             config.hemisphere,

@@ -16,9 +16,8 @@ from drol.io.tables.dataset import Dataset
 from drol.io.tables.site_rows import SiteRows
 from drol.io.workspace import Workspace
 from drol.maths.folds import DAY, YEAR
-from drol.method import stages
 from drol.method.records import Mixture, RobustModel, SourceModel
-from drol.method.weighing import gather_evidence, hold_out_all
+from drol.method.weighing import Sources
 from drol.names import key
 from drol.project.history import Version, active_targets
 from drol.rows.schema import Schema
@@ -140,6 +139,8 @@ class Monitor:
             weights=np.ones(1),
             intercept=0.0,
             detail=0.0,
+            pooling=0.0,
+            scale=1.0,
             centred=True,
             worst_case_reward=source.outcome_variance - source.residual_variance,
         )
@@ -155,13 +156,14 @@ class Monitor:
             message = "The model in use is not the latest fit under this config, so its weights are not checked."
             return Finding(site, "weights", "unknown", message)
         labels = self.store.table(target.rows.fit_labels) if target.rows.fit_labels else None
-        evidence = gather_evidence(self._held_out(build.fit.label), recent.unlabelled(), settings, labels)
+        evidence = self._held_out(build.fit.label).evidence(recent.unlabelled(), settings, labels)
         return drift.check_weights(site, model, evidence.combine(build.schema, settings), recent)
 
-    def _hold_out(self, label: str) -> list[stages.HeldOut]:
+    def _hold_out(self, label: str) -> Sources:
         build = next(build for build in self.builds if build.fit.label == label)
         samples = [self.store.table(source.sample) for source in build.sources]
-        return hold_out_all(self.store.source_models(build.models), samples)
+        models, shared = self.store.source_models(build.models), self.store.shared_model(build.shared)
+        return Sources.of(models, samples, build.schema, shared)
 
     def _reference(self, site: str, recent: Table, schema: Schema) -> tuple[Table | None, bool]:
         """The site's rows from the same time of earlier years if there are any, else its latest earlier rows."""

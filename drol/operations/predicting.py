@@ -25,6 +25,7 @@ from drol.names import key
 from drol.parallel import cores, serial_blas
 from drol.project.history import Serving, Version
 from drol.project.terms import quoted
+from drol.rows.table import Table
 
 _ADDED = pa.schema(
     {"prediction": pa.float64(), "model_period": pa.string(), "model_version": pa.int64(), "warning": pa.string()}
@@ -50,8 +51,9 @@ class Scorer:
         self._unserved: dict[str, Serving] = {}
         self._has_target_rows = False
         self._serving, self._model = cache(workspace.serving), cache(workspace.store.robust_model)
-        # Within a period, a site's model can change only at these times.
-        turns = {v.fit.open_after for site in workspace.history.sites.values() for v in site.versions}
+        # Within a period, a site's model or its warnings can change only at these times.
+        fits = [version.fit for serving in workspace.servings() for version in serving.standing]
+        turns = {time for fit in fits for time in (fit.open_after, fit.stale_after(self.config.calendar))}
         self._turns = np.array(sorted(filter(None, turns)), "datetime64[s]")
 
     def write(self, files: list[DataFile], output: Path) -> list[str]:
@@ -114,9 +116,10 @@ class Scorer:
                 frame = piece.raw.select(list(dict.fromkeys(reader.headers.values()))).to_pandas(split_blocks=True)
                 frame.index += piece.first_row
                 prediction, route_of = np.full(size, np.nan), np.empty(size, int)
+                warnings = np.empty(size, object)
                 cleaned: dict[str, pd.DataFrame] = {}
                 for position, route in enumerate(routes):
-                    route_of[route.rows] = position
+                    route_of[route.rows], warnings[route.rows] = position, route.warning
                     if version := route.version:
                         model = self._model(version.mixture)
                         schema, late = model.mixture.schema, set(map(key, version.fit.late_features))
@@ -124,14 +127,17 @@ class Scorer:
                         if repr(schema) not in cleaned:
                             cleaned[repr(schema)] = reader.clean(frame, schema)
                         clean = cleaned[repr(schema)]
-                        prediction[route.rows] = self._apply(model, clean.take(route.rows) if routes[1:] else clean)
+                        own = clean.take(route.rows) if routes[1:] else clean
+                        prediction[route.rows], warnings[route.rows] = self._apply(
+                            model, version, own, piece.time[route.rows], route.warning
+                        )
                         self.rows[version.site, version.fit.label, version.number] += len(route.rows)
                 yield [
                     *(self._column(reader, piece, frame, field) for field in kept),
                     pa.array(prediction, from_pandas=True),
                     pa.array([r.version and r.version.fit.label for r in routes], pa.string()).take(route_of),
                     pa.array([r.version and r.version.number for r in routes], pa.int64()).take(route_of),
-                    pa.array([r.warning for r in routes], pa.string()).take(route_of),
+                    pa.array(warnings, pa.string()),
                 ]
 
     def _column(self, reader: Reader, piece: Piece, frame: pd.DataFrame, field: pa.Field) -> pa.Array:
@@ -142,7 +148,10 @@ class Scorer:
             return pa.array(reader.numbers(frame, name), from_pandas=True)
         return piece.raw[field.name].cast(field.type)
 
-    def _apply(self, model: RobustModel, clean: pd.DataFrame) -> Array:
+    def _apply(
+        self, model: RobustModel, version: Version, clean: pd.DataFrame, time: Array, warning: str | None
+    ) -> tuple[Array, Array]:
+        """Predictions and warnings, for rows that all have a time or all have none."""
         schema = model.mixture.schema
         for name, column in clean.items():
             self._counts[f"rows lack {name!r}. Where training had no such gaps, its mean was used."] += (
@@ -154,7 +163,25 @@ class Scorer:
                     column > (np.inf if rule.max is None else rule.max)
                 )
                 self._counts[f"values of {name!r} are outside the contract's range; check those rows."] += beyond.sum()
-        return schema.to_own_units(model.predict_table(schema.table(clean), cores(self.config.model.n_jobs)))
+        rows, doubts = schema.table(clean), [warning] if warning else []
+        if self.config.columns.time and not np.isnat(time[0]):
+            rows = rows.at(time)
+        elif model.calendar:
+            doubts.append(f"the row has no time, so it got its mean over {version.fit.period}")
+        span = self.config.calendar.seconds(version.fit.period)
+        return model.predict(rows, cores(self.config.model.n_jobs), span), self._row_warnings(model, rows, doubts)
+
+    def _row_warnings(self, model: RobustModel, rows: Table, doubts: list[str]) -> Array:
+        """`doubts` hold for every row. Each row adds its own values that the fit never saw."""
+        warnings, unfamiliar = np.full(len(rows), "; ".join(doubts) or None, object), model.unfamiliar(rows)
+        for position in np.flatnonzero(unfamiliar.any(axis=0)):
+            name, marked = rows.features[position], unfamiliar[:, position]
+            fault = "a category that the fit never saw" if name in rows.levels else "far beyond its fitted range"
+            warnings[marked] = [f"{f'{old}; ' if old else ''}{name!r} is {fault}" for old in warnings[marked]]
+            self._counts[f"values of {name!r} are {fault}."] += int(marked.sum())
+        in_doubt = len(rows) if doubts else int(unfamiliar.any(axis=1).sum())
+        self._counts["predictions are in doubt. The `warning` column says why."] += in_doubt
+        return warnings
 
     def _route(self, piece: Piece, lacks: frozenset[str]) -> Iterator[_Route]:
         dated = ~np.isnat(piece.time)
@@ -190,7 +217,6 @@ class Scorer:
             ] += rows
         warnings = serving.warnings(version, time)
         warnings += [f"the file lacks {name!r}" for name in sorted(lacks) if key(name) in version.fit.terms.features]
-        self._counts["predictions are in doubt. The `warning` column says why."] += rows if warnings else 0
         return "; ".join(warnings) or None
 
     def _leave_blank(self, serving: Serving, rows: int) -> str:

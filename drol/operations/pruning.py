@@ -24,8 +24,8 @@ def prune(workspace: Workspace, *, dry_run: bool) -> Pruned:
     kept = [version for site in history.sites.values() for version in site.versions]
     mixtures = {version.mixture for version in kept}
     needed = set(mixtures)
-    for mixture in mixtures:
-        needed.update(map(model_name, store.get(mixture, Mixture).models.values()))
+    for mixture in (store.get(name, Mixture) for name in mixtures):
+        needed.update(map(model_name, [*mixture.models.values(), *mixture.weighted_models]))
     for build in workspace.all_builds:
         if any(target.mixture in mixtures for target in build.targets):
             needed.update([build_name(build.fit.label), evaluation_name(build.fit.label), *build.records])

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from drol.checks.evaluation import score
 from drol.errors import DrolError, listing
 from drol.io.workspace import Workspace
+from drol.method.records import Mixture
 from drol.names import key
 from drol.project import promotion
 from drol.project.history import Serving, Version
@@ -28,6 +29,7 @@ class SiteStatus:
     rmse_period: str | None = None  # whose labels it was measured on
     alerts: list[str] = field(default_factory=list)
     to_do: list[str] = field(default_factory=list)
+    expected_rmse: float | None = None  # from left-out sources
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,15 @@ def _of_site(workspace: Workspace, serving: Serving) -> SiteStatus:
     age = (datetime.now(UTC) - version.fitted_at).days
     to_do = list(_to_do(serving, version, now)) or (["Answer its alerts."] if alerts else [])
     why = serving.why(version)
-    return SiteStatus(name, "target", version.fit.label, version.number, why, age, rmse, period, alerts, to_do)
+    label, expected = version.fit.label, _expected_error(workspace, version)
+    return SiteStatus(name, "target", label, version.number, why, age, rmse, period, alerts, to_do, expected)
+
+
+def _expected_error(workspace: Workspace, version: Version) -> float | None:
+    try:
+        return workspace.store.get(version.mixture, Mixture).expected_rmse
+    except DrolError:
+        return None
 
 
 def _to_do(serving: Serving, version: Version, now: datetime) -> Iterator[str]:

@@ -99,7 +99,10 @@ class Model(Section):
     min_leaf_rows: int | None = None
     same_days: bool | None = None
     random_state: int | None = None
+    pooling: str | None = None
+    calendar: bool | None = None  # by default, for the models that serve coming days
     n_jobs: int = -1
+    use_target_labels: bool = False
     max_fit_labels: int = Field(200, ge=1)
 
 
@@ -172,7 +175,7 @@ class Config(Section):
     @property
     def labels_to_fit(self) -> int:
         """How many of a target's labels may reach a fit, in each period."""
-        return self.model.max_fit_labels if self.settings.fits_labels else 0
+        return self.model.max_fit_labels if self.model.use_target_labels or self.settings.fits_labels else 0
 
     @property
     def calendar(self) -> Calendar:
@@ -184,12 +187,13 @@ class Config(Section):
 
     @cached_property
     def settings(self) -> Settings:
-        given = self.model.model_dump(exclude_none=True, exclude={"n_jobs", "max_fit_labels"})
+        given = self.model.model_dump(exclude_none=True, exclude={"n_jobs", "use_target_labels", "max_fit_labels"})
+        given.setdefault("calendar", self.period == "all")
         if "prior" in given:
             given["prior"] = Ball(**given["prior"])
-        for name, kind in (("learner", "regressor"), ("density_ratio", "classifier")):
+        for name, kinds in (("learner", ["regressor", "classifier"]), ("density_ratio", ["classifier"])):
             if isinstance(given.get(name), dict):
-                given[name] = _scikit_learn(kind, **given[name])
+                given[name] = _scikit_learn(kinds, **given[name])
         if isinstance(given.get("anchor"), dict):
             from drol.rows.schema import ColumnAnchor
 
@@ -208,7 +212,7 @@ class Config(Section):
 
     def for_fit(self, *, forward: bool) -> "Config":
         """A forward model predicts days that no source has seen."""
-        return self.with_model(same_days=False) if forward else self
+        return self.with_model(same_days=False, calendar=self.model.calendar is not False) if forward else self
 
     def rule(self, column: str) -> Rule:
         return self._rules.get(key(column)) or Rule()
@@ -276,13 +280,13 @@ def _refuse_repeats(names: Any, where: str) -> None:
         seen.add(key(name))
 
 
-def _scikit_learn(kind: str, /, name: Any = "", **parameters: Any) -> Any:
+def _scikit_learn(kinds: list[str], /, name: Any = "", **parameters: Any) -> Any:
     """An estimator chosen by name from scikit-learn's own list. A config cannot import anything else."""
     from sklearn.utils import all_estimators
 
-    known = dict(all_estimators(kind))
+    known = dict(all_estimators(kinds))
     if str(name) not in known:
-        raise ValueError(f"`name` must be a scikit-learn {kind}, not {name!r}. {suggest(str(name), known)}")
+        raise ValueError(f"`name` must be a scikit-learn {kinds[0]}, not {name!r}. {suggest(str(name), known)}")
     try:
         estimator = known[name](**typed(parameters))
         estimator._validate_params()

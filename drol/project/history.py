@@ -97,6 +97,11 @@ class Serving:
                 return promoted[-1]
         return self.best(self.in_use)
 
+    def served_in(self, period: str) -> Version | None:
+        """The champion as that period began, which had seen none of its rows."""
+        start = (self.config.calendar.parse(period), False)
+        return next((version for version in reversed(self.promoted(self.in_use)) if self.rank(version) <= start), None)
+
     @property
     def champion(self) -> Version | None:
         return self.model_at(None)
@@ -178,8 +183,13 @@ class Serving:
     def warnings(self, version: Version, time: datetime | None) -> list[str]:
         """Why this version's prediction for that time deserves less trust."""
         calendar, found = self.config.calendar, [version.doubt] if version.doubt else []
-        if time is not None and (calendar.containing(time) - self.rank(version)[0]) % calendar.per_year:
-            found.append(f"the model was made for {version.fit.period}, another time of year")
+        if time is None:
+            return found
+        fit, period = version.fit, calendar.containing(time)
+        if all((period - calendar.parse(known)) % calendar.per_year for known in (fit.period, *fit.trained_on)):
+            found.append(f"the model was made for {fit.period}, another time of year")
+        if time > (fit.stale_after(calendar) or time):
+            found.append("the row is over a year later than any that the model was made for")
         return found
 
     def displaced(self, version: Version, time: datetime | None) -> list[str]:

@@ -1,7 +1,7 @@
 """What the store remembers about each fit. Rows and models appear as their store names."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from drol.checks.evaluation import Score
 from drol.method.notes import Note
@@ -10,6 +10,8 @@ from drol.names import key
 from drol.project.periods import Calendar
 from drol.project.terms import Terms
 from drol.rows.schema import Schema
+
+_SHELF_LIFE = timedelta(days=366)
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,12 @@ class Fit:
         """Later periods outrank earlier ones, and a period's own rows outrank those of earlier periods."""
         return calendar.parse(self.period), not self.forward
 
+    def stale_after(self, calendar: Calendar) -> datetime | None:
+        """A year past the end of its period or, with `period: all`, of its labels."""
+        if calendar.kind == "all":
+            return self.labelled.last + _SHELF_LIFE if self.labelled else None
+        return calendar.start(calendar.parse(self.period) + 1) + _SHELF_LIFE
+
     @property
     def open_after(self) -> datetime | None:
         """The last time that a fit to an unfinished period has seen."""
@@ -102,6 +110,9 @@ class Build:
     models: tuple[str, ...]
     targets: tuple[TargetModel, ...]
     validation: Validation
+    shared: str | None = None  # the sources' shared model
+    broken: tuple[Note, ...] = ()  # one for each source that got no weight
+    method: int = 1  # the version of the method that fitted it
 
     @property
     def records(self) -> list[str]:
@@ -109,7 +120,8 @@ class Build:
         rows = [target.rows for target in self.targets if target.rows]
         of_targets = [name for own in rows for name in (own.covariates, own.fit_labels, own.score_labels) if name]
         mixtures = [target.mixture for target in self.targets]
-        return [*self.models, *mixtures, *(source.sample for source in self.sources), *of_targets]
+        models = [*self.models, self.shared] if self.shared else self.models
+        return [*models, *mixtures, *(source.sample for source in self.sources), *of_targets]
 
     def target(self, site: str) -> TargetModel | None:
         return next((target for target in self.targets if key(target.site) == key(site)), None)

@@ -49,6 +49,13 @@ class Calendar:
         year, month = divmod(period * _MONTHS[self.kind] + self._first_month, 12)
         return datetime(year, month + 1, 1)
 
+    def seconds(self, name: str) -> tuple[int, int]:
+        """The named period's start and end on the local clock. Any whole year stands for all time."""
+        period = 1970 if self.kind == "all" else self.parse(name)
+        calendar = Calendar("year") if self.kind == "all" else self
+        start, end = np.array([calendar.start(period), calendar.start(period + 1)], "datetime64[s]").astype(np.int64)
+        return int(start), int(end)
+
     def name(self, period: int) -> str:
         year, position = divmod(period, self.per_year)
         season = _SEASONS[(position + 2 if self.hemisphere == "south" else position) % 4]

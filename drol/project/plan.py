@@ -1,9 +1,8 @@
 """What to fit now. A plan names every period that may have changed; the store then skips what has not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from statistics import median
 
 from drol.errors import DataError
 from drol.project.config import Config
@@ -14,7 +13,6 @@ from drol.project.periods import Calendar
 from drol.project.terms import Terms
 
 _HISTORY_YEARS = 5
-_ENOUGH = 2 / 3  # of a usual period's labelled rows
 
 
 @dataclass(frozen=True)
@@ -92,14 +90,10 @@ def unfitted(request: Request, config: Config, extent: Extent, history: History,
     ]
 
 
-def training_periods(calendar: Calendar, period: int, labelled_rows: Mapping[int, int]) -> list[int]:
-    """What to fit on before `period` has rows: the same time of recent years and, if that is thin, the last year."""
-    past = sorted(other for other in labelled_rows if other < period)
-    recent = [other for other in past if other > past[-1] - _HISTORY_YEARS * calendar.per_year]
-    like = [other for other in recent if (period - other) % calendar.per_year == 0]
-    if like and sum(labelled_rows[other] for other in like) >= _ENOUGH * median(labelled_rows[p] for p in recent):
-        return like
-    return sorted({*like, *past[-calendar.per_year :]})
+def training_periods(calendar: Calendar, period: int, labelled: Iterable[int]) -> list[int]:
+    """What to fit on before `period` has rows: the last few years that have any."""
+    past = sorted(other for other in labelled if other < period)
+    return [other for other in past if other > past[-1] - _HISTORY_YEARS * calendar.per_year]
 
 
 def is_worth_keeping(build: Build, config: Config, at_hand: set[int], targets: Sequence[str]) -> bool:

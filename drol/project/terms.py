@@ -39,6 +39,8 @@ class Terms:
             "outcome_transform": config.outcome_transform,
             "model.max_fit_labels": str(config.model.max_fit_labels),
             **{f"model.{field.name}": str(getattr(settings, field.name)) for field in fields(settings)},
+            "model.use_target_labels": str(config.model.use_target_labels),
+            "model.calendar": "auto" if config.model.calendar is None else str(config.model.calendar),
         }
         missing_values = {
             key(name): tuple(sorted(map(key, rule.missing_values)))

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from drol.checks.evaluation import Evaluation, comparable, score_rows, summary_table, verdict
+from drol.checks.evaluation import METHODS, Evaluation, comparable, score_rows, summary_table
+from drol.checks.verdict import figure, verdict
 from drol.errors import DataError
 from drol.io.store import Store, evaluation_name
 from drol.io.workspace import Workspace
@@ -57,10 +58,11 @@ def render(workspace: Workspace) -> str:
     environment = Environment(
         loader=PackageLoader("drol.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["figure"] = _figure
+    environment.filters["figure"] = figure
     return environment.get_template("page.html").render(
         config=config,
         assumption=ASSUMPTION,
+        names=METHODS,
         latest=latest,
         builds=workspace.builds[::-1][:_RECENT],
         periods=periods,
@@ -78,23 +80,17 @@ def render(workspace: Workspace) -> str:
     )
 
 
-def _figure(value: float | None) -> str:
-    if value is None or np.isnan(value):
-        return "–"
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
-
-
 def _history(store: Store, periods: list[str], by_label: dict[str, Version]) -> dict[str, Any]:
     """The heaviest sources' (weight, low, high) in each period, and what the others hold together."""
-    frames = {
-        label: store.get(by_label[label].mixture, Mixture).diagnostics() for label in periods if label in by_label
-    }
+    mixtures = {label: store.get(by_label[label].mixture, Mixture) for label in periods if label in by_label}
+    frames = {label: mixture.diagnostics() for label, mixture in mixtures.items()}
     table = pd.concat(frames, names=["period"])[["weight", "weight_low", "weight_high"]]
     order = table["weight"].groupby("source").sum().sort_values(ascending=False, kind="stable").index
     top, rest = order[:_SOURCES_PER_TARGET], order[_SOURCES_PER_TARGET:]
     rows = {source: table.xs(source, level="source").T.to_dict("list") for source in top}
     others = table["weight"][table.index.isin(rest, level="source")].groupby("period").sum().to_dict()
-    return {"rows": rows, "rest": len(rest), "others": others, "top": max(table["weight_high"].max(), 0.05)}
+    pooling, highest = {label: mixture.pooling for label, mixture in mixtures.items()}, table["weight_high"].max()
+    return {"rows": rows, "rest": len(rest), "others": others, "top": max(highest, 0.05), "pooling": pooling}
 
 
 def _diagnostics(mixture: Mixture) -> dict[str, dict[str, Any]]:
@@ -103,6 +99,7 @@ def _diagnostics(mixture: Mixture) -> dict[str, dict[str, Any]]:
 
 def _worst_site_chart(evaluations: list[Evaluation]) -> LineChart:
     worst = pd.DataFrame(score_rows(evaluations)).pivot_table("reward", "period", "method", "min", sort=False)
+    worst = worst.dropna(axis=1).drop(columns="constant", errors="ignore")
     low, high = min(0.0, worst.min().min()), max(0.0, worst.max().max())
     step = 10 ** np.floor(np.log10((high - low) or 1))
     step *= next(factor for factor in (0.2, 0.5, 1, 2) if (high - low) / (step * factor) <= 6)

@@ -17,6 +17,8 @@ from drol.rows.values import looks_numeric, read_categories, read_numbers
 _ID_LIKE_ROWS = 200
 _ID_LIKE_SHARE = 0.9
 
+Spellings = dict[str, dict[str, Any]]  # by feature, each category as the user wrote it
+
 
 @dataclass(frozen=True)
 class ColumnAnchor:
@@ -36,6 +38,15 @@ class Schema:
     transform: str = "none"
     anchor: Any = None  # a fitted model, when the anchor is one
     decimal: str | None = None
+    spellings: Spellings = field(default_factory=dict)  # for the user's own models
+
+    def spelled_like(self, frame: pd.DataFrame) -> "Schema":
+        """Also knowing how `frame` most often spells each category that is new."""
+        spellings = {}
+        for name, position in locate(frame.columns, self.categorical).items():
+            commonest_last = frame.iloc[:, position].value_counts(ascending=True).index
+            spellings[name] = {key(value): value for value in commonest_last} | self.spellings.get(name, {})
+        return replace(self, spellings=spellings)
 
     def clean(self, frame: pd.DataFrame, outcome: str | None = None) -> pd.DataFrame:
         """The features, and `outcome` if named, under their own names as floats and categories."""
@@ -77,8 +88,9 @@ class Schema:
             time=time,
         )
 
-    def encode(self, frame: pd.DataFrame) -> Table:
-        return self.table(self.clean(frame))
+    def encode(self, frame: pd.DataFrame, outcome: Array | None = None, time: Array | None = None) -> Table:
+        schema = self.spelled_like(frame) if self.spellings and self.anchor is not None else self
+        return schema.table(self.clean(frame), outcome, time)
 
     def adopt(self, rows: Table, written_by: "Schema") -> Table:
         """Rows that another schema encoded, as this one would have. A feature that they lack is all gaps."""
@@ -92,8 +104,7 @@ class Schema:
         """Outcomes or predictions on another schema's scale, put on this one's."""
         if scaled_by.transform == self.transform:
             return values
-        own_units = scaled_by.to_own_units(values)
-        return np.log1p(np.maximum(own_units, 0)) if self.transform == "log1p" else own_units
+        return self.from_own_units(scaled_by.to_own_units(values))
 
     def only(self, features: Collection[str]) -> "Schema":
         """Without the other features, as if the config had never named them."""
@@ -109,13 +120,16 @@ class Schema:
         outcome = _finite("the outcome", outcome)
         return np.log1p(outcome) if self.transform == "log1p" else outcome
 
+    def from_own_units(self, prediction: Array) -> Array:
+        return self.to_model_scale(np.maximum(prediction, 0) if self.transform == "log1p" else prediction)
+
     def to_own_units(self, prediction: Array) -> Array:
         return np.expm1(np.maximum(prediction, 0)) if self.transform == "log1p" else prediction
 
     def _offset(self, clean: pd.DataFrame) -> Array:
         if self.anchor is None or not len(clean):
             return np.zeros(len(clean))
-        frame = clean[list(self.features)]
+        frame = as_spelled(clean[list(self.features)], self.spellings)
         by_position = hasattr(self.anchor, "n_features_in_") and not hasattr(self.anchor, "feature_names_in_")
         if hasattr(self.anchor, "feature_names_in_"):
             frame = frame[list(self.anchor.feature_names_in_)]
@@ -126,7 +140,15 @@ class Schema:
             offset = np.asarray(self.anchor.predict(inputs), float).reshape(-1)
         if np.isnan(offset).any():
             raise DataError(f"the anchor has no value for {np.isnan(offset).sum()} rows. Fill or drop those rows.")
-        return self.to_model_scale(np.maximum(offset, 0) if self.transform == "log1p" else offset)
+        return self.from_own_units(offset)
+
+
+def as_spelled(frame: pd.DataFrame, spellings: Spellings) -> pd.DataFrame:
+    columns = {
+        name: frame[name].astype(object).map(lambda level, known=known: known.get(level, level))
+        for name, known in spellings.items()
+    }
+    return frame.assign(**columns)
 
 
 def locate(columns: Iterable[object], wanted: Iterable[str]) -> dict[str, int]:

@@ -60,6 +60,10 @@ class Table:
         identity = both.row_hashes() + (0 if both.time is None else both.time.astype(np.uint64))
         return self.take(~np.isin(identity[: len(self)], identity[len(self) :]))
 
+    def at(self, time: Array) -> "Table":
+        """With these local datetimes."""
+        return replace(self, time=time.astype("datetime64[s]").astype(np.int64))
+
     def unlabelled(self) -> "Table":
         return replace(self, outcome=np.full(len(self), np.nan))
 

@@ -40,7 +40,12 @@ def read_times(column: pd.Series, timezone: str | None, date_order: str | None =
     return pd.Series(lookup[codes], column.index)
 
 
-def times_from_parts(parts: Sequence[pd.Series]) -> pd.Series:
+def read_clock(parts: Sequence[pd.Series], timezone: str | None, date_order: str | None) -> pd.Series:
+    """Local times from a config's time columns: one of times, or several of their parts."""
+    return read_times(parts[0], timezone, date_order) if len(parts) == 1 else _times_from_parts(parts)
+
+
+def _times_from_parts(parts: Sequence[pd.Series]) -> pd.Series:
     """Local times from columns of year, month, day, hour and so on, in that order."""
     dated = ~parts[0].astype("str").str.fullmatch(r"\D*") if not types.is_numeric_dtype(parts[0]) else parts[0].notna()
     numbers = read_numbers({str(part.name): part.where(dated) for part in parts}, {})

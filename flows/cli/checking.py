@@ -52,14 +52,16 @@ def evaluate(options: Namespace) -> Result:
     config = load_config(options.config)
     with prefect_api(config) as wait:
         with quick_imports():
-            from drol.checks.evaluation import score_rows, summary_table, verdict
+            from drol.checks.evaluation import score_rows, site_table, summary_table
+            from drol.checks.verdict import verdict
             from flows import evaluation
         wait()
         evaluations = evaluation.evaluate(str(config.path), options.period)
     if options.json:
         log.info(verdict(evaluations))
     table = summary_table(evaluations).reset_index().to_dict("records")
-    return Result(list(score_rows(evaluations)), table, [verdict(evaluations)])
+    by_site = site_table(evaluations).rename_axis("rmse at").reset_index().to_dict("records")
+    return Result(list(score_rows(evaluations)), table, [verdict(evaluations)], second_rows=by_site)
 
 
 def monitor(options: Namespace) -> Result:

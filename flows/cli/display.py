@@ -1,6 +1,7 @@
 """How results and progress look in a terminal. Users' text is never read as markup or control codes."""
 
 import logging
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ class Result:
     rows: Sequence[dict[str, Any]] = ()
     lines: list[str] = field(default_factory=list)
     exit_code: int = 0
+    second_rows: Sequence[dict[str, Any]] = ()
 
 
 class _Formatter(logging.Formatter):
@@ -44,22 +46,22 @@ def log_to_stderr() -> None:
 
 
 def render(result: Result, stream: TextIO) -> None:
-    if result.rows:
+    for rows in filter(None, (result.rows, result.second_rows)):
         from rich import box
         from rich.console import Console
         from rich.table import Table
         from rich.text import Text
 
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        headers = list(dict.fromkeys(name for row in result.rows for name in row))
+        headers = list(dict.fromkeys(name for row in rows for name in row))
         for name in headers:
-            numeric = any(isinstance(row.get(name), (int, float)) for row in result.rows)
+            numeric = any(isinstance(row.get(name), (int, float)) for row in rows)
             table.add_column(Text(_cell(name)), justify="right" if numeric else "left", overflow="fold")
-        for row in result.rows[-_MOST_ROWS:]:
+        for row in rows[-_MOST_ROWS:]:
             table.add_row(*(Text(_cell(row.get(name))) for name in headers))
         Console(file=stream, width=None if stream.isatty() else 160).print(table)
-        if len(result.rows) > _MOST_ROWS:
-            print(f"The last {_MOST_ROWS} of {len(result.rows)} rows; --json prints them all.", file=stream)
+        if len(rows) > _MOST_ROWS:
+            print(f"The last {_MOST_ROWS} of {len(rows)} rows; --json prints them all.", file=stream)
     for line in result.lines:
         print(_CONTROL.sub("?", line), file=stream)
     stream.flush()
@@ -67,5 +69,7 @@ def render(result: Result, stream: TextIO) -> None:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
+        if math.isnan(value):
+            return ""
         return f"{value:,.3f}" if value == 0 or 1e-3 <= abs(value) < 1e3 else f"{value:.3g}"
     return "" if value is None else _CONTROL.sub("?", str(value))

@@ -33,6 +33,7 @@ def status(options: Namespace) -> Result:
             "site": site.site,
             "model": f"{site.model_period} v{site.model_version}" if site.model_period else site.role,
             "days old": site.age_days,
+            "expected": site.expected_rmse,
             "rmse": site.rmse,
             "on": site.rmse_period,
             "alerts": len(site.alerts) or None,

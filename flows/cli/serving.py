@@ -52,8 +52,13 @@ def weights(options: Namespace) -> Result:
             mixture = workspace.store.get(version.mixture, Mixture)
             place = {"period": version.fit.label, "target": version.site}
             by_source = dict(zip(mixture.models, mixture.weights.tolist(), strict=True))
-            data += [{**place, "source": source, "weight": weight} for source, weight in by_source.items()]
-            rows.append({**place, **{f"{source} ": weight for source, weight in by_source.items()}})
+            data += [
+                {**place, "source": source, "weight": weight, "pooling": mixture.pooling}
+                for source, weight in by_source.items()
+            ]
+            rows.append(
+                {**place, **{f"{source} ": weight for source, weight in by_source.items()}, "pooling": mixture.pooling}
+            )
     if options.target and not data:
         known = sorted({version.site for version in chosen})
         raise DataError(f"Target {options.target!r} has no model. {suggest(options.target, known)}")

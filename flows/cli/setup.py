@@ -27,7 +27,7 @@ def demo(options: Namespace) -> Result:
         outcome = training.backfill(str(config.path))
         evaluations = evaluation.evaluate(str(config.path))
         monitoring.monitor(str(config.path))
-    from drol.checks.evaluation import verdict
+    from drol.checks.verdict import verdict
     from flows.cli.checking import write_report
     from flows.cli.training import describe
 

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from drol.checks import contest
 from drol.method import stages
 from drol.method.settings import Ball, Settings
-from drol.method.weighing import gather_evidence, hold_out_all
+from drol.method.weighing import Sources
 from drol.rows.schema import Schema
 
 SCHEMA = Schema(("x",))
@@ -27,7 +27,7 @@ def rows(seed, slope=2.0, level=0.0, shift=0.0, schema=SCHEMA):
 
 def fit(tables, target, settings=EQUAL, schema=SCHEMA):
     models = [stages.fit_source(site, own, schema, settings) for site, own in zip("abcde", tables, strict=False)]
-    evidence = gather_evidence(hold_out_all(models, tables), target.unlabelled(), settings)
+    evidence = Sources.of(models, tables, schema).evidence(target.unlabelled(), settings)
     return evidence.combine(schema, settings), list(zip(models, tables, strict=True))
 
 
@@ -52,8 +52,9 @@ def test_rows_count_as_far_as_they_resemble_the_targets():
     assert errors(five(), five(slope=1), rows(9, shift=0.7)) == pytest.approx((0.5, np.sqrt(0.25 + 1.49)), rel=0.06)
 
 
-def test_one_broken_source_cannot_vouch_for_the_model_that_it_spoils_or_block_the_cure():
-    broken = [*five()[:4], rows(4, level=50)]  # it lifts the mean level by 10
+def test_broken_sources_cannot_vouch_for_the_model_that_they_spoil_or_block_the_cure():
+    # Two of five are no plain fault, so they keep their say and lift the mean level by 10.
+    broken = [*five()[:3], rows(3, level=25), rows(4, level=25)]
     assert errors(broken, five()) == pytest.approx((10, 0.5), rel=0.03)
     assert errors(five(), broken) == pytest.approx((0.5, 10), rel=0.03)
 

@@ -56,7 +56,7 @@ def test_a_forward_model_is_kept_when_its_rows_were_archived_unfitted(make):
     project.run("run")
     project.write(rows[rows.time >= "2016-03-01"])
     assert project.run("run").json["registered"] == 0
-    assert project.workspace.serving("t").champion.fit.trained_on == ("2015-summer",)
+    assert project.workspace.serving("t").champion.fit.trained_on[0] == "2015-spring"
 
 
 @pytest.mark.parametrize("period", ["season", "all"])

@@ -192,3 +192,22 @@ def test_the_walk_through_runs_as_written(tmp_path, prefect):
     risk = pd.read_csv(tmp_path / "study/risk.csv")
     assert len(risk) == 4000 and risk.prediction.between(0, 1).all()
     assert risk.prediction.corr(risk.creatinine) > 0.3
+
+
+def test_parties_get_the_learned_level_and_lose_a_broken_source_but_share_no_model(make, webhook):
+    rows = pd.concat(
+        [
+            samples.site_rows(site, samples.SLOPE, shift=shift)
+            for site, shift in zip("abct", (-1, 0, 1, 1.5), strict=True)
+        ]
+    )
+    rows["y"] -= rows.groupby("site").y.transform("mean")  # the features say nothing of a site's level
+    federation = Federation(
+        make, pd.concat([rows, rows[rows.site == "a"].assign(site="d", y=3.0)]), sources=list("abcd")
+    )
+    federation.step("fit", "abcd"), federation.step("summarise", "t"), federation.step("correct", "abcd")
+    federation.hub.configure(alerts={"webhook": webhook.url})
+    (model,) = federation.hub.run("federate", "combine").json["models"]
+    assert (model["weights"]["d"], model["pooling"]) == (0, 0) and 0.4 < model["expected_rmse"] < 0.8
+    assert ("d", "source_labels") in {(alert["site"], alert["check"]) for alert in webhook.received}
+    assert federation.hub.predict(rows[rows.site == "t"]).prediction.mean() == pytest.approx(0, abs=0.1)

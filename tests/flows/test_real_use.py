@@ -46,7 +46,7 @@ def test_an_installed_copy_runs_beside_a_strangers_tasks_module(origin, tmp_path
         (work / name).write_text("raise SystemExit('a stranger')")
     shared = {"PREFECT_API_URL": os.environ["PREFECT_API_URL"]} if origin == "git" else {}
     ran = shell(tmp_path / "env/bin/drol", "demo", ".", cwd=work, **shared)
-    assert "18 model versions registered" in ran.out and "the evidence favours" in ran.out
+    assert "18 model versions registered" in ran.out and "for one pooled model" in ran.out
     assert len(ran.err.splitlines()) < 20, ran.err
 
 

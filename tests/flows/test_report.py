@@ -28,10 +28,12 @@ def test_the_report_reads_offline_in_a_browser(make, count):
         page.goto(f"file://{path}")
         assert fetched == [f"file://{path}"]
         assert page.title() == "test · drol report" and SCRIPT in page.text_content("#overlap")
-        assert "the evidence favours" in page.inner_text(".verdict")
+        assert "for one pooled model" in page.inner_text(".verdict")
         assert page.locator("#rewards polyline").count() == 5
         heaviest = page.locator("#mix tr", has=page.get_by_text(weights.idxmax(), exact=True))
         assert heaviest.locator("td").inner_text() == f"{weights.max():.2f}"
+        pooling = project.run("weights").json[-1]["pooling"]
+        assert page.locator("#mix tfoot td").inner_text() == f"{pooling:.2f}"
         assert page.locator("#history .bar").count() == 2 * min(count, 8)
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     (run,) = project.registry.search_runs(["1"], "attributes.run_name = 'report'")

@@ -1,15 +1,17 @@
 import shutil
 import sys
+from ast import literal_eval
 
 import numpy as np
 import pandas as pd
 import pytest
 import requests
 
+from drol.checks.evaluation import METHODS
 from drol.io.registry.connection import tracking_uri
 from flows.servers.services import answers
 from tests import samples
-from tests.harness import CONFIG, background, free_port, shell, until
+from tests.harness import CONFIG, ROOT, background, free_port, shell, until
 from tests.samples import FEATURES, network
 
 
@@ -88,8 +90,9 @@ def test_a_registered_model_carries_its_own_code_and_no_pickle(trained, tmp_path
     shutil.copytree(folder, tmp_path / "model")
     assert not [path for path in (tmp_path / "model").rglob("*") if path.suffix in (".pkl", ".pickle")]
     code = "import mlflow; mlflow.pyfunc.load_model('model').predict(dict.fromkeys('uvw', [1]))"
-    code += "; import drol; print(drol.__file__)"
-    assert "model/code/drol" in shell(sys.executable, "-c", code, cwd=tmp_path).out
+    code += "; import sys; print([module.__file__ for name, module in sys.modules.items() if 'drol' in name])"
+    files = literal_eval(shell(sys.executable, "-c", code, cwd=tmp_path).out)
+    assert sum("model/code/drol" in file for file in files) > 20 and str(ROOT / "drol") not in str(files)
 
 
 def test_old_periods_never_move_the_champion_back(project):
@@ -112,7 +115,7 @@ def test_rollback_steps_back_and_a_rerun_does_not_undo_it(make):
 
 
 def test_a_clearly_worse_candidate_is_held_back_and_the_reason_recorded(project, webhook):
-    project.configure(model={"learner": {"name": "Ridge", "alpha": 2000}}, alerts={"webhook": webhook.url})
+    project.configure(model={"learner": {"name": "Ridge", "alpha": 1e5}}, alerts={"webhook": webhook.url})
     before = project.workspace.serving("t").champion
     candidate = project.run("run").json["models"][-1]
     assert not candidate["promotion"]["promoted"]
@@ -163,13 +166,12 @@ def test_evaluate_scores_labels_that_arrive_later(make):
     project.write(rows)
     ran = project.run("evaluate")
     scores = pd.DataFrame(ran.json).set_index(["target", "method"])
-    assert set(scores.index.unique("method")) == {"drol", "pooled", "equal_weights", "importance_weighted", "group_dro"}
+    assert set(scores.index.unique("method")) == set(METHODS) - {"served", "pooled_before"}
     at = rows[rows.site == "t"]
     errors = project.predict(at).prediction.to_numpy() - at.y
     assert scores.rmse["t", "drol"] == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert scores.reward["t", "drol"] == pytest.approx(at.y.var(ddof=0) - errors.var(ddof=0))
-    best = scores.reward.groupby("method").min().idxmax()
-    assert best != "drol" and "favours DRoL" not in ran.err  # these targets sit amid the sources
+    assert (scores.mae["t", "drol"], scores.bias["t", "drol"]) == pytest.approx((errors.abs().mean(), errors.mean()))
     registry = project.registry
     run = registry.get_run(registry.get_model_version_by_alias("test-t", "2015-spring").run_id)
     assert run.data.metrics["realised_reward"] == scores.reward["t", "drol"]

@@ -55,7 +55,7 @@ def test_a_corrected_file_refits_only_what_depends_on_it(project):
     rows, before = pd.read_parquet(project.folder / "data/rows.parquet"), project.weights()
     project.write(rows.assign(y=rows.y.mask((rows.site == "b") & (rows.time.dt.month == 10), rows.y * 0.5)))
     again = project.run("backfill").json
-    assert (again["fitted"], again["registered"]) == (1, 2)
+    assert (again["fitted"], again["registered"]) == (2, 4)  # for autumn, and for the forward models
     assert set(before[before != project.weights()].index.unique("period")) == {"2015-autumn"}
     (timeline,) = project.registry.search_runs(["1"], "attributes.run_name = 't timeline'")
     points = sorted(project.registry.get_metric_history(timeline.info.run_id, "weight/b"), key=lambda point: point.step)
@@ -117,7 +117,7 @@ def test_thin_absent_or_constant_sites_are_left_out_loudly(make):
         "outcome is constant",
     ):
         assert message in said
-    assert project.weights().index.tolist() == [("2015-summer", "t", "b"), ("2015-summer", "t", "c")]
+    assert project.weights().loc["2015-summer", "t"].gt(0).to_dict() == {"b": True, "c": True, "d": False}
 
 
 def test_an_unfinished_season_is_fitted_only_on_request_and_flagged(make):
@@ -144,7 +144,7 @@ def test_a_late_run_takes_its_period_from_when_it_was_due_and_catches_up(make):
         "2015-winter",
         "2016-spring-forward",
     ]
-    assert outcome.builds[-1].fit.trained_on == ("2015-spring",)
+    assert outcome.builds[-1].fit.trained_on == ("2015-spring", "2015-summer", "2015-autumn", "2015-winter")
     with pytest.raises(DataError, match="2016-summer has ended, but none of its rows have arrived"):
         retrain(str(project.path), datetime(2016, 9, 1, tzinfo=UTC))
     assert project.champion() == "2016-autumn-forward"

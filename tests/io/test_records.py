@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 from drol.errors import ConfigError, RecordError
 from drol.io import codec
 from drol.method.overlap import Overlap
-from tests.samples import fit, target
+from tests.samples import AGREEING, fit, sources, target
 
 leaves = (
     st.none()
@@ -61,14 +61,16 @@ def test_a_record_can_name_no_other_class():
 
 def test_a_newer_format_is_not_taken_for_damage():
     with pytest.raises(ConfigError, match="Upgrade drol"):
-        codec.decode(signed(b"drol-record 3 text", b"{}"))
+        codec.decode(signed(b"drol-record %d text" % (codec.FORMAT + 1), b"{}"))
 
 
 @pytest.mark.parametrize("learner", [None, RandomForestRegressor(3), HistGradientBoostingRegressor(max_iter=3)])
 def test_a_stored_model_predicts_the_same(learner):
-    model = fit(learner=learner)._model
-    stored = type(model)(*codec.decode(as_bytes([model.mixture, model.sources])))
-    assert (stored.predict(target()) == model.predict(target())).all()
+    model = fit(sources(AGREEING), learner=learner)._model
+    assert model.shared
+    stored = type(model)(*codec.decode(as_bytes([model.mixture, model.sources, model.shared])))
+    rows = model.mixture.schema.encode(target())
+    assert (stored.predict(rows) == model.predict(rows)).all()
 
 
 def test_a_learner_that_would_run_code_is_not_stored():

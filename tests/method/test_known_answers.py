@@ -18,7 +18,7 @@ def test_the_estimator_equals_the_formulas_in_plain_loops():
     days = rows.time.to_numpy("datetime64[D]").astype(int)
     parts = [(g[FEATURES].to_numpy(), g.y.to_numpy(), days[g.index] % 3) for _, g in rows.groupby("site")]
     plugin, gamma = reference.gammas(parts, at[FEATURES].to_numpy(), folds=3)
-    model = fit(rows, at, correction="full", anchor="zero", **LINEAR)
+    model = fit(rows, at, correction="full", anchor="zero", pooling="none", **LINEAR)
     assert np.abs(model.gamma_plugin_.to_numpy() - plugin).max() < 1e-8
     assert np.abs(model.gamma_.to_numpy() - gamma).max() < 1e-8
     assert np.abs(model.weights_.to_numpy() - reference.simplex_minimum(gamma)).max() < 1e-8
@@ -30,7 +30,7 @@ def test_the_estimator_equals_the_formulas_in_plain_loops():
 def test_linear_sources_give_the_true_gamma(correction, learner):
     slopes = np.array(list(SLOPES.values()))
     truth = slopes @ slopes.T
-    model = fit(sources(rows=5000), target(rows=20_000), correction=correction, learner=learner)
+    model = fit(sources(rows=5000), target(rows=20_000), correction=correction, learner=learner, pooling="none")
     best = reference.simplex_minimum(truth)
     assert model.gamma_.to_numpy() == pytest.approx(truth, abs=0.2)
     assert model.weights_.to_numpy() == pytest.approx(best, abs=0.04)

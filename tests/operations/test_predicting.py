@@ -10,10 +10,10 @@ def winter(site="t", **options):
 
 
 def test_doubtful_rows_are_served_and_say_why(stored):
-    out = stored.predict(pd.concat([winter(rows=1), winter("far", rows=1), winter(start="2016-07-01", rows=1)]))
+    out = stored.predict(pd.concat([winter(rows=1), winter("far", rows=1), winter(start="2017-07-01", rows=1)]))
     assert out.prediction.notna().all() and pd.isna(out.warning[0])
     assert "overlap with the sources is poor" in out.warning[1] and "'v'" in out.warning[1]
-    assert out.warning[2] == "the model was made for 2015-winter, another time of year"
+    assert out.warning[2] == "the row is over a year later than any that the model was made for"
 
 
 def test_all_unknown_sites_are_named_at_once_or_left_blank(stored):

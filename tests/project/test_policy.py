@@ -48,7 +48,10 @@ def test_a_row_gets_its_periods_own_model_then_the_one_prepared_for_it_then_the_
     assert served == ["2016-spring", "2016-summer-forward", *["2016-autumn-forward"] * 3]
     champion = world.serving().champion
     assert world.serving().warnings(champion, datetime(2017, 10, 1)) == []
-    assert "another time of year" in world.serving().warnings(champion, datetime(2017, 1, 1))[0]
+    assert world.serving().warnings(champion, datetime(2017, 1, 1)) == []  # it has learned from a winter
+    assert "over a year later" in world.serving().warnings(champion, datetime(2018, 1, 1))[0]
+    spring = world.serving().by_label["2016-spring"]
+    assert "another time of year" in world.serving().warnings(spring, datetime(2017, 1, 1))[0]
 
 
 def test_doubtful_overlap_serves_warns_and_alerts():
@@ -139,6 +142,9 @@ REFITS = {
             "same_days": False,
             "random_state": 1,
             "max_fit_labels": 9,
+            "use_target_labels": True,
+            "pooling": "none",
+            "calendar": False,
         }.items()
     },
 }
@@ -245,7 +251,7 @@ def test_a_period_is_finished_by_the_sources_and_the_daily_run_takes_late_rows(w
     before = mixtures(world)
     world.run(Retrain())
     refitted = [alias for alias, mixture in mixtures(world).items() if mixture != before[alias]]
-    assert refitted == ["2015-spring", "2016-summer"]
+    assert refitted == ["2015-spring", "2016-summer", "2016-autumn-forward", "champion"]
     assert world.label_at("2016-08-09") == "2016-summer"
 
 
@@ -269,14 +275,13 @@ def test_a_fit_to_the_current_period_serves_its_rest_once_it_has_a_third(world):
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        (dict.fromkeys(range(100, 108), 184), [100, 104]),
-        (dict.fromkeys(range(105, 108), 184), [105, 106, 107]),
-        ({104: 34, 105: 184, 106: 182, 107: 184}, [104, 105, 106, 107]),
-        (dict.fromkeys(range(40, 80), 184), [60, 64, 68, 72, 76]),
+        (range(100, 112), [*range(100, 108)]),
+        ([105, 107], [105, 107]),
+        (range(40, 80), [*range(60, 80)]),
     ],
-    ids=["like seasons", "a first year", "data begin late in the season", "data end long ago"],
+    ids=["never its own period or a later one", "a gap", "five years, even if they ended long ago"],
 )
-def test_a_forward_model_has_enough_history(rows, expected):
+def test_a_forward_model_learns_from_recent_years(rows, expected):
     assert training_periods(Calendar(), 108, rows) == expected
 
 

@@ -10,6 +10,7 @@ from mlflow.exceptions import MlflowException
 
 from drol.errors import ConfigError
 from drol.fingerprint import fingerprint
+from drol.io.pyfunc import Clock
 from drol.io.registry import run_content
 from drol.io.registry.model_files import has_model, log_model
 from drol.io.registry.tracking import KEY, Tracker, every
@@ -77,7 +78,9 @@ class Mirror:
         digest = fingerprint(version.mixture, version.score)
         self.tracker.fill(run, digest, lambda: run_content.of_version(version, mixture, build), again=not is_whole)
         if not is_whole:
-            log_model(self.client, run_id, self.tracker.store, mixture)
+            config, span = self.config, self.config.calendar.seconds(fit.period)
+            clock = Clock(config.columns.time, config.timezone, config.formats.date_order, span)
+            log_model(self.client, run_id, self.tracker.store, mixture, clock)
         if registered:
             return registered
         self.registered += 1

@@ -1,8 +1,8 @@
 """The files of a registered model. They hold drol's library and the model's records, so it loads by itself."""
 
+import re
 import shutil
 import tempfile
-from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,23 +14,27 @@ from mlflow.types import ColSpec
 from mlflow.types import Schema as Columns
 
 import drol
+from drol.fingerprint import fingerprint
 from drol.io import codec
-from drol.io.pyfunc import MIXTURE_FILE
+from drol.io.pyfunc import CLOCK_FILE, MIXTURE_FILE, Clock
 from drol.io.store import SUFFIX, Store, model_name
 from drol.method.records import Mixture, SourceModel
+from drol.method.shared import SharedModel
 
 _RECORDS = "model/data/records"
 _SERVING_NEEDS = ("lightgbm", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops", "threadpoolctl")
+_WITHOUT_TIME = "If the model has learned from the calendar, a row with no time gets its mean over the model's period."
 
 
-def log_model(client: MlflowClient, run_id: str, store: Store, mixture: Mixture) -> None:
-    client.log_artifacts(run_id, _template(mixture.schema.features).name)
+def log_model(client: MlflowClient, run_id: str, store: Store, mixture: Mixture, clock: Clock) -> None:
+    client.log_artifacts(run_id, _template(mixture.schema.features, clock.columns).name)
     with tempfile.TemporaryDirectory() as folder:
-        # A process runs the library of the first version that it loads, and that may be an earlier release's.
-        portable = codec.encode(replace(mixture, notes=()), version=codec.PORTABLE)
-        (Path(folder) / MIXTURE_FILE).write_bytes(b"".join(portable))
+        for name, record in ((MIXTURE_FILE, mixture), (CLOCK_FILE, clock)):
+            (Path(folder) / name).write_bytes(b"".join(codec.encode(record)))
         for model in mixture.weighted_models:
-            store.get(model_name(model), SourceModel)  # damage must not reach the registry
+            store.get(
+                model_name(model), SharedModel if model == mixture.shared else SourceModel
+            )  # damage must not reach the registry
             (Path(folder) / f"{model}{SUFFIX}").write_bytes(store.read(model_name(model)))
         client.log_artifacts(run_id, folder, _RECORDS)
 
@@ -42,22 +46,32 @@ def has_model(client: MlflowClient, run_id: str, mixture: Mixture) -> bool:
 
 
 @cache
-def _template(features: tuple[str, ...]) -> tempfile.TemporaryDirectory[str]:
+def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.TemporaryDirectory[str]:
     """Everything in a model's folder but its records."""
     folder, staging = tempfile.TemporaryDirectory(), tempfile.TemporaryDirectory()
-    records, library = Path(staging.name) / "records", Path(staging.name) / "drol"
+    records, library = Path(staging.name) / "records", _copy_library(Path(staging.name))
     records.mkdir()
-    unused = shutil.ignore_patterns("__pycache__", "report", "datasets", "operations", "registry", "tables")
-    shutil.copytree(Path(drol.__file__).parent, library, ignore=unused)
     mlflow.pyfunc.save_model(
         path=str(Path(folder.name) / "model"),
-        loader_module="drol.io.pyfunc",
+        loader_module=f"{library.name}.io.pyfunc",
         data_path=str(records),
         code_paths=[str(library)],
         # No input schema: MLflow's would refuse integers for floats, and pandas categories for text.
         mlflow_model=Model(signature=ModelSignature(outputs=Columns([ColSpec("double", "prediction")]))),
-        metadata={"features": list(features)},
+        metadata={"features": list(features), "time": list(time), "without_time": _WITHOUT_TIME},
         pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
     )
     staging.cleanup()
     return folder
+
+
+def _copy_library(folder: Path) -> Path:
+    """Under a name of its own: a process imports each name once, and may load the models of several releases."""
+    copy = folder / "drol"
+    unused = shutil.ignore_patterns("__pycache__", "report", "datasets", "operations", "registry", "tables")
+    shutil.copytree(Path(drol.__file__).parent, copy, ignore=unused)
+    sources = {file: file.read_text(encoding="utf-8") for file in sorted(copy.rglob("*.py"))}
+    name = f"drol_{fingerprint(list(sources.values()))[:8]}"
+    for file, source in sources.items():
+        file.write_text(re.sub(r"(?m)^( *from )drol\b", rf"\1{name}", source), encoding="utf-8")
+    return copy.rename(folder / name)

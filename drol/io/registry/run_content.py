@@ -2,12 +2,13 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from datetime import UTC
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from drol.checks.evaluation import Evaluation, score_rows, summary_table, verdict
+from drol.checks.evaluation import Evaluation, score_rows, summary_table
+from drol.checks.verdict import verdict
 from drol.method.notes import ASSUMPTION
 from drol.method.records import Mixture
 from drol.method.settings import Settings
@@ -46,7 +47,7 @@ def timeline_point(version: Version, mixture: Mixture) -> dict[str, float]:
         f"weight/{slug(site)}": float(weight) for site, weight in zip(mixture.models, mixture.weights, strict=True)
     }
     rewards = [mixture.worst_case_reward, *([version.score.reward] if version.score else [])]
-    return {**weights, **dict(zip(_REWARDS, rewards, strict=False))}
+    return {**weights, "pooling": mixture.pooling, **dict(zip(_REWARDS, rewards, strict=False))}
 
 
 def of_version(version: Version, mixture: Mixture, build: Build | None) -> Content:
@@ -58,7 +59,11 @@ def of_version(version: Version, mixture: Mixture, build: Build | None) -> Conte
             metrics[f"effective_sample_size/{slug(site)}"] = overlap.effective_rows
     if version.score:
         metrics["realised_rmse"] = version.score.rmse
-    params = {field.name: fit.terms.method[f"model.{field.name}"] for field in fields(Settings)}
+    if mixture.expected_rmse is not None:
+        metrics["expected_rmse"] = mixture.expected_rmse
+    params = {
+        name.removeprefix("model."): value for name, value in fit.terms.method.items() if name.startswith("model.")
+    }
     if fit.forward:
         params["same_days"] = str(False)
     if fit.federated and params["density_ratio"] == Settings.density_ratio:
@@ -101,7 +106,7 @@ def _validation(build: Build) -> dict[str, Any]:
 
 def of_evaluation(evaluation: Evaluation) -> Content:
     table = summary_table([evaluation])
-    metrics = {f"{column}/{method}": value for (method, column), value in table.stack().items()}
+    metrics = {f"{column}/{method}": value for (method, column), value in table.stack().dropna().items()}
     document = {
         "verdict": verdict([evaluation]),
         "scores": list(score_rows([evaluation])),
@@ -123,7 +128,7 @@ def position(config: Config, period: str) -> tuple[int, int]:
 def chart_links(experiment: str, run: str, metrics: dict[str, float]) -> str:
     """Markdown that opens MLflow's own chart of a timeline run, given its latest values."""
     weights = sorted((name for name in metrics if name.startswith("weight/")), key=lambda name: -metrics[name])
-    weights = weights[:_MOST_CHARTED]
+    weights = [*weights[:_MOST_CHARTED], "pooling"]
     rewards = [name for name in _REWARDS if name in metrics]
 
     def link(title: str, names: list[str]) -> str:

@@ -15,7 +15,7 @@ from drol.maths import Array
 from drol.names import key, shown
 from drol.project.config import Config
 from drol.rows.schema import Schema, find_categorical, locate
-from drol.rows.times import find_date_order, read_times, times_from_parts
+from drol.rows.times import find_date_order, read_clock
 from drol.rows.values import find_decimal_mark
 
 
@@ -88,10 +88,8 @@ class Reader:
             blank = [position for position, name in enumerate(sites) if not name]
             index = pd.RangeIndex(first_row, first_row + len(raw))
             parts = [raw[name].to_pandas().rename(name).set_axis(index) for name in times]
-            if len(parts) > 1:
-                time = times_from_parts(parts).to_numpy()
-            elif parts:
-                time = read_times(parts[0], self.config.timezone, self._date_order).to_numpy()
+            if parts:
+                time = read_clock(parts, self.config.timezone, self._date_order).to_numpy()
             else:
                 time = np.full(len(raw), "NaT" if self.config.columns.time else 0, "datetime64[s]")
             yield Piece(group, first_row, raw, sites, np.where(np.isin(codes, blank), -1, codes), time)
@@ -113,7 +111,7 @@ class Reader:
         for piece in self.pieces(columns=self.file.schema.names):
             codes = [code for code, site in enumerate(piece.sites) if key(site) in wanted]
             parts.append(piece.raw.filter(np.isin(piece.site_codes, codes)))
-        rows, order = pa.concat_tables(parts), self._date_order if len(self.time) == 1 else None
+        rows, order = pa.concat_tables(parts), self._date_order if self.time else None
         return as_parquet(rows, Onboarded(self.file.name, self._decimal, order)) if len(rows) else None
 
     def numbers(self, frame: pd.DataFrame, name: str) -> Array:
@@ -134,7 +132,7 @@ class Reader:
         header = self.headers[self.time[0]]
         kind = self.file.schema.field(header).type
         known = (self.file.onboarded and self.file.onboarded.date_order) or self.config.formats.date_order
-        if known or _is_number(kind) or pa.types.is_temporal(kind):
+        if known or len(self.time) > 1 or _is_number(kind) or pa.types.is_temporal(kind):
             return known
         distinct = [pc.unique(raw[header]).to_pandas() for _, _, raw in self.file.batches([header])]
         return find_date_order(pd.concat(distinct, ignore_index=True).drop_duplicates())
