@@ -1,18 +1,23 @@
 """A target's mean outcome, learned from how the sources' own means follow their features.
 
 Slopes are learned within sites, and often do not hold between them: a warm city is no warm day. So the shift that
-the models predict for a site counts only λ times, with λ fitted across the sources.
+the models predict for a site counts only λ times, with λ fitted across the sources. What is left may follow a trait
+of the sites themselves, such as a store's floor area, which no model of one site can see.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from drol.maths import Array
 from drol.maths.outliers import gaps_from_core
 
 _PRIOR_MEAN, _PRIOR_VARIANCE = 0.35, 0.08  # of λ
 _FENCE = 5.0  # times the spread of most sources
+_SIGNAL = 20.0  # what a trait that matters is expected to explain, over the noise of one site
+_MOST_STEPS = 12
+_MARGIN = 0.5  # of a trait's range among the sources; it is followed no farther
 
 
 @dataclass(frozen=True)
@@ -21,32 +26,64 @@ class Level:
     variance: float  # of its error, as far as the sources show it
 
 
+@dataclass(frozen=True)
+class Sites:
+    """The L sources, and in the last row the target."""
+
+    predicted: Array  # (L + 1,) the models' mean prediction
+    traits: Array  # (L + 1, d)
+    odds: Array  # (d,) that each trait matters, against none doing so
+
+
 def learn_level(
-    observed: Array,
-    predicted: Array,
-    at_target: float,
-    share: Array | None = None,
-    season: float = 0.0,
-    doubt: float = 1.0,
+    observed: Array, sites: Sites, share: Array | None = None, season: float = 0.0, doubt: float = 1.0
 ) -> Level:
-    """From each source's `observed` mean outcome, and the models' mean prediction there and `at_target`.
+    """From each source's `observed` mean outcome.
 
     Without a `share` for each source they count alike, but no one of them for too much. Two parts of the target's
-    shift count in full: the `season`, which comes from covering other dates, and all but the share in `doubt` of
-    the rest.
+    shift count in full: the `season`, which comes from covering other dates, and all but `doubt` of the rest.
     """
-    count, shifts, shift = len(observed), predicted - predicted.mean(), at_target - predicted.mean()
-    if count < 2:
-        return Level(at_target, 0.0)
+    count, centred = len(observed), sites.predicted - sites.predicted[:-1].mean()
+    shifts, shift = centred[:-1], centred[-1]
+    by_traits, terms = _follow_traits(observed - _slope(observed, shifts)[0] * shifts, sites.traits, sites.odds)
+    observed = observed - by_traits[:-1]
     observed = _pulled_in(observed, shifts) if share is None else observed
+    slope, slope_variance = _slope(observed, shifts)
+    doubtful, offsets = doubt * (shift - season), observed - slope * shifts
+    spread = offsets.var() * count / max(count - 1 - terms, 1)
+    value = np.average(offsets, weights=share) + by_traits[-1] + shift - (1 - slope) * doubtful
+    return Level(float(value), float(spread * (1 + (1 + terms) / count) + slope_variance * doubtful**2))
+
+
+def _slope(observed: Array, shifts: Array) -> tuple[float, float]:
+    """λ and its variance."""
     levels, spread = observed - observed.mean(), shifts @ shifts
     unexplained = levels - np.clip(levels @ shifts / (spread or 1), 0, 1) * shifts
-    prior_weight = unexplained @ unexplained / (count - 1) / _PRIOR_VARIANCE
-    total = spread + prior_weight
-    slope = np.clip((levels @ shifts + prior_weight * _PRIOR_MEAN) / total, 0, 1) if total else 1.0
-    doubtful, offsets = doubt * (shift - season), observed - slope * shifts
-    variance = offsets.var(ddof=1) * (1 + 1 / count) + _PRIOR_VARIANCE * prior_weight / (total or 1) * doubtful**2
-    return Level(float(np.average(offsets, weights=share) + shift - (1 - slope) * doubtful), float(variance))
+    prior_weight = unexplained @ unexplained / (len(levels) - 1) / _PRIOR_VARIANCE
+    if not (total := spread + prior_weight):
+        return 1.0, 0.0
+    slope = np.clip((levels @ shifts + prior_weight * _PRIOR_MEAN) / total, 0, 1)
+    return float(slope), float(_PRIOR_VARIANCE * prior_weight / total)
+
+
+def _follow_traits(offsets: Array, traits: Array, odds: Array) -> tuple[Array, float]:
+    """The part of each site's offset that its traits explain, and about how many terms that took.
+
+    Each step averages the lines on every single trait, and on none, by how likely the sources make each.
+    """
+    count, low, high = len(offsets), traits[:-1].min(axis=0), traits[:-1].max(axis=0)
+    traits = np.clip(traits, low - _MARGIN * (high - low), high + _MARGIN * (high - low))[:, high > low]
+    traits, odds = traits - traits[:-1].mean(axis=0), odds[high > low]
+    traits = traits / np.linalg.norm(traits[:-1], axis=0)
+    fitted, terms, signal = np.zeros(count + 1), 0.0, max(_SIGNAL, count)
+    for _ in range(min(max(1, count // 2 - 1), _MOST_STEPS) if count > 2 else 0):
+        left = offsets - offsets.mean() - fitted[:-1]
+        slopes = left @ traits[:-1]
+        unexplained = 1 - slopes**2 / (left @ left or 1)
+        evidence = (count - 2) * np.log1p(signal) - (count - 1) * np.log1p(signal * unexplained)
+        chances = softmax(np.append(evidence / 2 + np.log(odds), 0))[:-1]
+        fitted, terms = fitted + traits @ (chances * slopes) * signal / (1 + signal), terms + chances.sum()
+    return fitted, terms
 
 
 def _pulled_in(observed: Array, shifts: Array) -> Array:

@@ -9,13 +9,12 @@ import numpy as np
 from drol.errors import DataError, RecordError
 from drol.fingerprint import METHOD_VERSION, fingerprint
 from drol.maths import Array
-from drol.maths.level import Level, learn_level
 from drol.maths.priors import WHOLE_SIMPLEX, Region
 from drol.maths.problem import Problem
 from drol.maths.retransform import MeanCurve
 from drol.maths.reward import reward_by_source
 from drol.method import stages
-from drol.method.design import site_positions
+from drol.method.levelling import guess_level
 from drol.method.notes import Note, notes_on
 from drol.method.overlap import judge_target
 from drol.method.records import Correction, Mixture, RobustModel, SourceModel, TargetSummary
@@ -24,9 +23,6 @@ from drol.method.settings import Settings
 from drol.method.shared import SharedModel
 from drol.names import key
 from drol.rows.schema import Schema
-
-_QUIRK_REACH = 6.0  # times the spread of the sources' mean features
-_BY_CHANCE = 2.5  # times the variance that sampling alone gives a mean
 
 
 def combine(
@@ -101,7 +97,7 @@ def combine(
         by_source=by_source,
         overlaps=tuple(column.overlap for column in columns),
         verdict=judge_target(overlaps, weights),
-        notes=(*broken, *sound.notes(region.lowest(sound.problem.rewards(weights)), given)),
+        notes=(*broken, *sound.notes(region.lowest(sound.problem.rewards(weights)), blend, given)),
         rows=summary.rows,
         labels_used=summary.labels.rows if summary.labels else 0,
         shared=shared.fingerprint if shared and blend.pooling else "",
@@ -184,7 +180,7 @@ class _Sound:
         if self.shared:
             mixtures = np.block([[weights, 0], [0 * weights, 1]])
             amounts = np.array([1 - self.shared.share, self.shared.share])
-        level = self._level(region.center if settings.named_sources else None)
+        level = guess_level(self.models, summary, self.columns, region.center if settings.named_sources else None)
         labels = summary.labels if settings.anchor == "mean" else None
         if labels:
             if self.is_probability:  # as on a logistic curve, risks spread less where the rate is nearer 0 or 1
@@ -239,10 +235,11 @@ class _Sound:
         within = np.nanmean(np.sqrt(errors)) ** 2
         return float(np.sqrt(within + (within / mixture.labels_used if mixture.labels_used else of_level)))
 
-    def notes(self, worst_case: float, given: Mapping[str, Correction]) -> list[Note]:
+    def notes(self, worst_case: float, blend: _Blend, given: Mapping[str, Correction]) -> list[Note]:
         summary, _ = stages.only_sources(self.summary, [], list(self.summary.models))
-        overlaps, guesses = [column.overlap for column in self.columns], self.settings.anchor == "mean"
-        notes = list(notes_on(self.models, summary, overlaps, worst_case, guesses_level=guesses and not summary.labels))
+        overlaps = [column.overlap for column in self.columns]
+        level_error = np.sqrt(blend.level_variance) if self.settings.anchor == "mean" else 0.0
+        notes = list(notes_on(self.models, summary, overlaps, worst_case, level_error))
         notes += [
             Note("no_correction", f"{site} sent no correction, so its column is the plug-in's.", site)
             for site in summary.models
@@ -252,25 +249,6 @@ class _Sound:
             text = "The prior is centred on labels but this target has none, so the whole simplex was used."
             notes.append(Note("labels", text, summary.site))
         return notes
-
-    def _level(self, share: Array | None) -> Level:
-        at_target, heard = self.summary.means[: len(self.models)], [column.means is not None for column in self.columns]
-        if sum(heard) < 2 or (share is not None and not share[heard].any()):
-            return Level(float(np.average(at_target, weights=share)), float(at_target.var()))
-        means = np.array([column.means for column in compress(self.columns, heard)])
-        everywhere, in_weeks = means[:, :, : len(self.models)].mean(axis=2).T
-        observed = np.array([model.outcome_mean for model in compress(self.models, heard)])
-        share, season = None if share is None else share[heard], float(np.mean(in_weeks - everywhere))
-        return learn_level(observed, everywhere, float(at_target.mean()), share, season, self._doubt())
-
-    def _doubt(self) -> float:
-        """Sites have quirks only as far as the sources' features differ. A far larger shift is a real one."""
-        designs = [model.folds.design for model in self.models]
-        chance = _BY_CHANCE * np.mean([1 / model.rows for model in self.models])
-        between_sources = max(0.0, np.sum(site_positions(designs).var(axis=0) - chance))
-        numbers = [moments[: len(d.varying_numbers)] for d, moments in zip(designs, self.summary.moments, strict=True)]
-        to_target = np.mean([moments @ moments for moments in numbers])
-        return float(min(1, _QUIRK_REACH * np.sqrt(between_sources / to_target))) if to_target else 0.0
 
 
 def _problem(

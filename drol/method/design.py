@@ -85,6 +85,12 @@ class Design:
         several = [len(self.levels.get(name, ())) > 1 for name in self.features]
         return (self.scale == 0) & ~np.array(several)
 
+    @property
+    def typical(self) -> dict[str, float | str]:
+        """Each feature's mean or commonest category, where it has one."""
+        means = {name: float(self.mean[at]) for at, name in enumerate(self.features) if not np.isnan(self.low[at])}
+        return {**means, **{name: levels[0] for name, levels in self.levels.items() if levels}}
+
     @cached_property
     def column_features(self) -> Array:
         """For each column of `standardised`, the position of the feature it comes from."""

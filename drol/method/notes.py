@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 ASSUMPTION = "Estimated rewards hold only if the target is a mixture of the sources."
 
-_LEVEL_SPREAD = 2.0  # range of the sources' levels, in standard deviations of what the models explain
-_RATE_SPREAD = 0.25  # or of their rates
+_LEVEL_ERROR = 0.9  # standard deviations of what the models explain
+_RATE_ERROR = 0.1
 _LITTLE_LEFT = 0.1
 
 
@@ -38,19 +38,17 @@ def notes_on(
     summary: "TargetSummary",
     overlaps: Sequence[Overlap],
     worst_case: float,
-    *,
-    guesses_level: bool,
+    level_error: float,
 ) -> Iterator[Note]:
     """The arguments cover the sound sources alone."""
     explained = float(np.median(np.diag(summary.plugin) - (summary.means - summary.centres) ** 2).clip(0))
     is_rate = all(model.folds.is_probability for model in models)
-    if guesses_level and np.ptp(summary.means) > min(
-        _LEVEL_SPREAD * explained**0.5, _RATE_SPREAD if is_rate else np.inf
-    ):
+    if level_error > min(_LEVEL_ERROR * explained**0.5, _RATE_ERROR if is_rate else np.inf):
         yield Note(
             "level",
             f"The sources' levels run from {summary.means.min():.4g} to {summary.means.max():.4g}, and the features "
-            f"explain little of that, so the target's is a guess. Its level cannot be known without a few labels: "
+            f"explain little of that, so the target's is a guess, give or take {level_error:.2g}. "
+            "Its level cannot be known without a few labels: "
             "with some, set `model.use_target_labels: true` in the config, or pass `y_target` to the estimator.",
         )
     if len(models) > 1 and worst_case < _LITTLE_LEFT * explained:

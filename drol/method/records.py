@@ -59,6 +59,7 @@ class TargetSummary:
     labels: LabelSummary | None
     unpaired: Array | None = None  # (L, p) share of rows in which a feature breaks its tie to another
     weeks: tuple[int, int] | None = None  # the first and the last that the rows cover
+    typical: dict[str, float | str] | None = None  # by feature: its mean, or its commonest category
     placement: Placement | None = None  # if there is a shared model
 
 

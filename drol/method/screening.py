@@ -44,7 +44,7 @@ def _constant(models: Sequence[SourceModel]) -> Iterator[tuple[int, str]]:
 def _other_scale(models: Sequence[SourceModel]) -> Iterator[tuple[int, str]]:
     spreads = np.sqrt([model.outcome_variance for model in models])
     if spreads.all():
-        for at in _apart(np.log(spreads), np.log(_OTHER_SCALE), strictness=0.3):
+        for at in set(_apart(np.log(spreads), np.log(_OTHER_SCALE), strictness=0.3)) - set(_unlike_the_rest(models)):
             figures = f"{spreads[at]:.3g}, against {np.median(spreads):.3g}"
             yield at, f"its labels seem to be in other units (their standard deviation is {figures})"
 
@@ -53,6 +53,7 @@ def _other_level(models: Sequence[SourceModel]) -> Iterator[tuple[int, str]]:
     levels = np.array([model.outcome_mean for model in models])
     # A level that lies k standard deviations off is no surprise where the features do too.
     distance = np.linalg.norm(site_positions([model.folds.design for model in models]), axis=1)
+    distance[_unlike_the_rest(models)] = np.inf
     spread = np.sqrt(np.median([model.outcome_variance for model in models]))
     for at in _apart(levels, (_OTHER_LEVEL + distance) * spread) if spread else ():
         figures = f"{levels[at]:.3g}, against {np.median(levels):.3g}"
@@ -65,6 +66,13 @@ def _unrelated(models: Sequence[SourceModel]) -> Iterator[tuple[int, str]]:
         usual = np.median(np.delete(skill, at))
         if skill[at] < _SKILL[0] and usual > max(_SKILL[1], _CLEARLY * 2 / np.sqrt(model.rows)):
             yield at, f"its labels do not follow the features (held-out R² is {skill[at]:.2f}, against {usual:.2f})"
+
+
+def _unlike_the_rest(models: Sequence[SourceModel]) -> list[int]:
+    """Sites that stand apart on a number that is constant within each, as a huge store does on its floor area."""
+    designs = [model.folds.design for model in models]
+    fixed = np.array([design.mean for design in designs])[:, np.all([design.constant for design in designs], axis=0)]
+    return [at for trait in fixed.T if gaps_from_core(trait)[1] for at in _apart(trait, 0.0, strictness=0.5)]
 
 
 def _apart(values: Array, least: Array | float, strictness: float = 1.0) -> list[int]:

@@ -24,6 +24,7 @@ from drol.maths.density_ratio import Ratio
 from drol.maths.folds import WEEK
 from drol.maths.labels import LabelSummary
 from drol.maths.retransform import MeanCurve
+from drol.method.design import Design
 from drol.method.learners import cross_fit, with_detail
 from drol.method.overlap import Overlap, judge_source, out_of_reach
 from drol.method.ratios import estimate_ratio
@@ -137,6 +138,7 @@ def summarise_target(
         labels=label_summary,
         unpaired=np.array([share(model.folds.design.unpaired(sample)) for model in models]),
         weeks=None if sample.time is None else (int(sample.time.min() // WEEK), int(sample.time.max() // WEEK)),
+        typical=Design.fit(sample, settings.min_leaf_rows).typical,
         placement=placement,
     )
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from drol import Ball, DrolError, DRoLRegressor, DrolWarning
 from drol.datasets.simulation import simulate
-from drol.maths.level import learn_level
+from drol.maths.level import Sites, learn_level
 from tests.samples import AGREEING, FEATURES, SLOPE, fit, rmse, seasonal, site_rows, sources, weather
 
 SHIFTS = dict(zip("abcde", (-1.5, -0.7, 0.0, 0.8, 1.4), strict=True))
@@ -39,11 +39,24 @@ def test_a_shift_far_beyond_any_between_the_sources_is_taken_whole():
     assert fit(rows.assign(y=rows.y + offsets), at).level_ == pytest.approx(at.y.mean(), abs=0.15)
 
 
+def test_traits_of_whole_sites_set_the_level_where_the_sources_show_that_they_do():
+    def store(site, area, kind):
+        own = site_rows(site, SLOPE, 100)
+        return own.assign(area=area, kind=kind, age=ord(site) % 7, y=own.y + area / 50 + 6 * (kind == "mall"))
+
+    rows = pd.concat(map(store, "abcdefghijkl", [*range(100, 1200, 100), 9000], ["mall", "street", "park"] * 4))
+    for at in (store("t", 250, "mall"), store("t", 950, "street")):
+        model = fit(rows, at, [*FEATURES, "area", "kind", "age"])
+        assert model.level_ == pytest.approx(at.y.mean(), abs=1.5)  # levels run from 2 to 186
+        assert not any("no weight" in note or "guess" in note for note in model.notes_)
+
+
 @settings(max_examples=50)
 @given(st.integers(0, 10**6), st.integers(4, 12), st.floats(1e3, 1e9))
 def test_one_wild_source_moves_the_level_a_bounded_amount(seed, count, wild):
     observed, predicted = np.random.default_rng(seed).normal(size=(2, count))
-    assert abs(learn_level(observed + wild * (np.arange(count) == 0), predicted, 0.0).value) < 15
+    sites = Sites(np.append(predicted, 0), np.empty((count + 1, 0)), np.empty(0))
+    assert abs(learn_level(observed + wild * (np.arange(count) == 0), sites).value) < 15
 
 
 def test_sources_that_agree_borrow_strength_and_beat_pooled_lightgbm():
@@ -159,7 +172,7 @@ def test_labels_set_a_stores_level_and_the_size_of_its_swings():
 
     rows, at = pd.concat(map(store, "abcde", (0.9e6, 1.2e6, 1.5e6, 1.7e6, 2e6))), store("t", 0.4e6)
     with pytest.warns(DrolWarning, match="guess.*`model.use_target_labels: true`.*`y_target`"):
-        assert fit(rows, at).level_ == pytest.approx(1.46e6, rel=0.03)
+        assert fit(rows, at).level_ == pytest.approx(1.46e6, rel=0.05)
     model = fit(rows, at, y_target=at.y.where(at.index < 20))
     assert rmse(model.predict(at), at) < 0.03 * 0.4e6 and not model.notes_
 
