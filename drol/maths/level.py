@@ -47,11 +47,11 @@ def learn_level(
     shifts, shift = centred[:-1], centred[-1]
     by_traits, terms = _follow_traits(observed - _slope(observed, shifts)[0] * shifts, sites.traits, sites.odds)
     observed = observed - by_traits[:-1]
-    observed = _pulled_in(observed, shifts) if share is None else observed
-    slope, slope_variance = _slope(observed, shifts)
-    doubtful, offsets = doubt * (shift - season), observed - slope * shifts
-    spread = offsets.var() * count / max(count - 1 - terms, 1)
-    value = np.average(offsets, weights=share) + by_traits[-1] + shift - (1 - slope) * doubtful
+    tamed = _pulled_in(observed, shifts) if share is None else observed
+    slope, slope_variance = _slope(tamed, shifts)
+    doubtful = doubt * (shift - season)
+    value = np.average(tamed - slope * shifts, weights=share) + by_traits[-1] + shift - (1 - slope) * doubtful
+    spread = np.var(observed - slope * shifts) * count / max(count - 1 - terms, 1)  # the next site may be as odd
     return Level(float(value), float(spread * (1 + (1 + terms) / count) + slope_variance * doubtful**2))
 
 

@@ -31,6 +31,14 @@ def robust_range(values: Array, min_rows: int, tail: float = _TAIL) -> tuple[flo
     return float(np.clip(low.mean(), low[0], low[-1])), float(np.clip(high.mean(), high[-1], high[0]))
 
 
+def _support(values: Array, min_rows: int) -> tuple[float, float]:
+    """A flag that is rarely set still has a range, provided that `min_rows` rows set it."""
+    usual, (low, high) = float(np.median(values)), robust_range(values, min_rows)
+    if np.sum(values != usual) < min_rows:
+        return usual, usual
+    return (low, high) if low < high else robust_range(values, min_rows, tail=0)
+
+
 def widen(low: float, high: float, margin: float = _MARGIN) -> tuple[float, float]:
     return low - margin * (high - low), high + margin * (high - low)
 
@@ -61,10 +69,7 @@ class Design:
                 common = np.argsort(-counts, kind="stable")[: np.sum(counts >= min_rows)]
                 levels[name] = tuple(rows.levels[name][code] for code in common)
             elif len(seen) >= 2 * min_rows:
-                least, most = robust_range(seen, min_rows)
-                if least == most and np.sum(seen != least) >= min_rows:  # a rare flag
-                    least, most = robust_range(seen, min_rows, tail=0)
-                low[position], high[position] = widen(least, most)
+                low[position], high[position] = widen(*_support(seen, min_rows))
                 clipped = np.clip(seen, low[position], high[position])
                 varies = high[position] > low[position]
                 mean[position], scale[position] = (clipped.mean(), clipped.std()) if varies else (low[position], 0)

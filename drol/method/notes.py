@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 ASSUMPTION = "Estimated rewards hold only if the target is a mixture of the sources."
 
 _LEVEL_ERROR = 0.9  # standard deviations of what the models explain
-_RATE_ERROR = 0.1
+_RATE_ERROR = 0.08
 _LITTLE_LEFT = 0.1
 
 
