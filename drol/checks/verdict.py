@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from drol.checks.evaluation import Evaluation, comparable, score_frame
@@ -40,16 +41,19 @@ def _basis(evaluations: Sequence[Evaluation]) -> str:
 
 
 def _compare(errors: pd.DataFrame, ours: str, rival: str) -> tuple[Outcome, str]:
-    """The noise is judged across periods or, where they are few, across sites."""
-    means, leads = errors.groupby("period").mean().mean(), errors[rival] - errors[ours]
-    leads = max((leads.groupby(unit).mean() for unit in ("period", "target")), key=lambda lead: min(len(lead), 3))
+    """A gap is clear if it holds from period to period, or from site to site."""
+    means, leads = (
+        errors.groupby("period").mean().mean(),
+        (errors[rival] - errors[ours]) / (errors[rival] + errors[ours]),
+    )
+    by_unit = [lead for unit in ("period", "target") if len(lead := leads.groupby(unit).mean()) >= 3]
     gain = 1 - means[ours] / means[rival] if means[rival] else 0.0
     words = f"is {figure(means[ours])}, against {figure(means[rival])} for one pooled model"
     words += f" and {figure(means['constant'])} for a constant" if "constant" in means else ""
     if abs(gain) < _TIE:
         return "tie", f"{words}: a tie with pooling."
     size = f"{abs(gain):.0%} {'lower' if gain > 0 else 'higher'} than pooling"
-    if len(leads) >= 3 and abs(leads.mean()) < _CLEARLY * leads.sem():
+    if by_unit and not any(lead.mean() * np.sign(gain) > _CLEARLY * lead.sem() for lead in by_unit):
         return "tie", f"{words}: {size}, but within the noise, so a tie."
     return "better" if gain > 0 else "worse", f"{words}: {size}."
 
