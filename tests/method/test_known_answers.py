@@ -69,7 +69,7 @@ def test_regret_lies_midway_between_two_sources():
 
 
 def test_the_default_keeps_its_published_shortfall_in_the_papers_simulation():
-    """The draws behind docs/accuracy.md, which gives 0.235."""
+    """The draws behind docs/accuracy.md, which gives 0.236."""
     shortfalls = []
     for draw in map(simulate, range(1_000, 1_024)):
         model = DRoLRegressor().fit(draw.X, draw.y, site=draw.site, X_target=draw.X_target)
