@@ -94,7 +94,7 @@ class Comparison:
 def as_evaluation(
     period: str, mixtures: Sequence[str], results: Mapping[str, Scored], *, left_out: bool, uses_labels: bool
 ) -> Evaluation:
-    """`pooled` is whichever pooled model did best on these very labels, so no user's own would have done better."""
+    """`pooled` is whichever pooled model did best on these very labels, which gives it the benefit of hindsight."""
     tried = [name for name in _POOLED if all(name in found.by_method for found in results.values())]
     best = min(tried, key=lambda name: sum(found.by_method[name].rmse for found in results.values()))
     scores = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from drol.maths import Array
 from drol.maths.level import Level, Sites, learn_level
-from drol.method.design import Design, site_positions
+from drol.method.design import site_positions
 from drol.method.records import Correction, SourceModel, TargetSummary
 
 _QUIRK_REACH = 6.0  # times the spread of the sources' mean features
@@ -26,21 +26,24 @@ def guess_level(
     means = np.array([column.means for column in compress(columns, heard)])
     everywhere, in_weeks = means[:, :, : len(models)].mean(axis=2).T
     observed = np.array([model.outcome_mean for model in compress(models, heard)])
-    traits = _traits([model.folds.design for model in compress(models, heard)], summary)
+    traits = _traits(list(compress(models, heard)), summary)
     sites, season = Sites(np.append(everywhere, at_target.mean()), *traits), float(np.mean(in_weeks - everywhere))
     return learn_level(observed, sites, None if share is None else share[heard], season, _doubt(models, summary))
 
 
-def _traits(designs: Sequence[Design], summary: TargetSummary) -> tuple[Array, Array]:
+def _traits(models: Sequence[SourceModel], summary: TargetSummary) -> tuple[Array, Array]:
     """Each site's mean numbers, and the categories that are constant within sites, with the odds that each matters."""
+    designs = [model.folds.design for model in models]
     if summary.typical is None:
         return np.empty((len(designs) + 1, 0)), np.empty(0)
     features, fixed = designs[0].features, np.mean([design.constant for design in designs], axis=0) > 0.5
+    by_chance = _BY_CHANCE * np.mean([model.folds.design.scale**2 / model.rows for model in models], axis=0)
+    differs = np.var([design.mean for design in designs], axis=0) > by_chance
     columns: list[tuple[bool, Sequence[object]]] = []
     for position, name in enumerate(features):
         own = summary.typical.get(name)
         if name not in designs[0].levels:
-            if own is not None and not any(np.isnan(design.low[position]) for design in designs):
+            if own is not None and differs[position] and not any(np.isnan(d.low[position]) for d in designs):
                 columns.append((fixed[position], [*(design.mean[position] for design in designs), own]))
         elif fixed[position] and own in (kinds := [next(iter(design.levels[name]), "") for design in designs]):
             columns += [(True, [kind == level for kind in (*kinds, own)]) for level in sorted(set(kinds))]

@@ -47,7 +47,7 @@ def notes_on(
         yield Note(
             "level",
             f"The sources' levels run from {summary.means.min():.4g} to {summary.means.max():.4g}, and the features "
-            f"explain little of that, so the target's is a guess, give or take {level_error:.2g}. "
+            f"do not fully explain that, so the target's is a guess, give or take {level_error:.2g}. "
             "Its level cannot be known without a few labels: "
             "with some, set `model.use_target_labels: true` in the config, or pass `y_target` to the estimator.",
         )

@@ -48,7 +48,7 @@ def test_traits_of_whole_sites_set_the_level_where_the_sources_show_that_they_do
     for at in (store("t", 250, "mall"), store("t", 950, "street")):
         model = fit(rows, at, [*FEATURES, "area", "kind", "age"])
         assert model.level_ == pytest.approx(at.y.mean(), abs=1.5)  # levels run from 2 to 186
-        assert not any("no weight" in note or "guess" in note for note in model.notes_)
+        assert model.expected_rmse_ < 3 and not any("no weight" in note for note in model.notes_)
 
 
 @settings(max_examples=50)
