@@ -1,5 +1,6 @@
 """Keeps every core busy without oversubscribing any."""
 
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +19,28 @@ def cores(n_jobs: int | None = -1) -> int:
 def threads_each(jobs: int, n_jobs: int | None = -1) -> int:
     """LightGBM threads for each of `jobs` fits that run side by side."""
     return max(1, cores(n_jobs) // max(jobs, 1))
+
+
+class _OneCount:
+    """LightGBM keeps its thread count in one global, and can crash when calls that overlap set different ones."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._threads = threading.Lock(), 0, 1
+
+    @contextmanager
+    def __call__(self, threads: int) -> Iterator[int]:
+        """The count to use inside the block: that of the calls under way, or `threads` if there is none."""
+        with self._lock:
+            self._threads = self._threads if self._callers else threads
+            self._callers += 1
+        try:
+            yield self._threads
+        finally:
+            with self._lock:
+                self._callers -= 1
+
+
+lightgbm_threads = _OneCount()
 
 
 def serial_blas() -> AbstractContextManager[Any]:

@@ -13,6 +13,7 @@ from drol.method.ratios import estimate_ratio
 from drol.method.records import SourceModel
 from drol.method.settings import Settings
 from drol.method.stages import target_sample
+from drol.parallel import lightgbm_threads
 from drol.rows.schema import Schema
 from drol.rows.table import Table, stack
 
@@ -26,10 +27,16 @@ def default_lightgbm(sources: Sequence[Table], schema: Schema) -> Predictor:
     """What a user would write instead: LightGBM as it comes, on all the rows. It predicts in the outcome's units."""
     rows = stack(sources)
     categorical = [rows.features.index(name) for name in rows.levels]
-    model = LGBMRegressor(n_jobs=1, verbose=-1)
-    model.fit(rows.values, schema.to_own_units(rows.outcome), categorical_feature=categorical)
+    with lightgbm_threads(1) as threads:
+        model = LGBMRegressor(n_jobs=threads, verbose=-1)
+        model.fit(rows.values, schema.to_own_units(rows.outcome), categorical_feature=categorical)
     levels, bounds = rows.levels, (0, 1) if np.isin(rows.outcome, (0, 1)).all() else (-np.inf, np.inf)
-    return lambda at: np.clip(model.booster_.predict(at.with_levels(levels).values, num_threads=1), *bounds)
+
+    def predict(at: Table) -> Array:
+        with lightgbm_threads(1) as threads:
+            return np.clip(model.booster_.predict(at.with_levels(levels).values, num_threads=threads), *bounds)
+
+    return predict
 
 
 class Baselines:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from drol.maths import Array
+from drol.maths.concealment import run_mean
 
 _GAP = 8.0  # a stray label lies this many times farther from the median than the next ones do
 _MOST_STRAYS = 0.02  # of the labels that differ from the median
@@ -12,12 +13,12 @@ _CORE = 0.7
 
 def fences(labels: Array, min_rows: int) -> tuple[float, float]:
     """The bounds beyond which labels are strays; infinite if none is. A long tail has no gap, so it is left whole."""
-    median = np.median(labels)
+    median = run_mean(np.sort(labels), max(0, (len(labels) - min_rows) // 2), min_rows)
     distances = np.sort(np.abs(labels[labels != median] - median))[::-1]
     if len(distances) >= max(_FEWEST_LABELS, 2 * min_rows):
         most = max(1, int(_MOST_STRAYS * len(distances)))
         for last in np.flatnonzero(distances[:most] > _GAP * distances[1 : most + 1])[-1:]:
-            reach = _GAP * distances[last + 1 : last + 1 + min_rows].mean()
+            reach = _GAP * run_mean(distances, last + 1, min_rows)
             return float(median - reach), float(median + reach)
     return -np.inf, np.inf
 

@@ -1,6 +1,8 @@
 """The default learner: a ridge trend plus LightGBM, sized by its own held-out error."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +15,7 @@ from drol.maths.folds import Splits, within_sites
 from drol.maths.trend import Trend, fit_trend
 from drol.method.design import Design, robust_range, widen
 from drol.method.strays import Tamed
+from drol.parallel import lightgbm_threads
 from drol.rows.table import Table, sample_positions
 
 _TUNING_ROWS = 30_000  # choose the trend and the number of trees on at most this many
@@ -24,6 +27,14 @@ _WORTH_GOING_ON = 0.004  # fall in held-out error, per check, that buys rounds b
 _DETAIL = {"num_leaves": 63, "learning_rate": 0.3, "max_bin": 255}
 _DETAIL_ROUNDS = 60
 _PREDICTION_MARGIN = 0.5
+RESTRAINTS = (
+    (63, 0.0),
+    (12, 0.01),
+    (6, 0.03),
+    (4, 0.08),
+    (2, 0.15),
+    (2, 1.0),
+)  # most leaves; least share of rows in one
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +58,9 @@ class Boosted:
         return lgb.Booster(model_str=self.detail)
 
     def predict_detail(self, design: Design, rows: Table, threads: int) -> Array:
-        return self.outcome_scale * np.asarray(
-            self._detail_booster.predict(design.for_trees(rows), num_threads=threads)
-        )
+        with lightgbm_threads(threads) as threads:
+            values = self._detail_booster.predict(design.for_trees(rows), num_threads=threads)
+        return self.outcome_scale * np.asarray(values)
 
     def tame(self, outcome: Array) -> Array:
         return np.clip(outcome, *self.fences)
@@ -58,8 +69,9 @@ class Boosted:
         """The mean prediction of the fold models in `folds`."""
         inputs, boosters = design.for_trees(rows), self.boosters[folds]
         (values,) = _trends_at(self.trend, design, rows, [folds])
-        for booster in boosters:
-            values += np.asarray(booster.predict(inputs, num_threads=threads)) / len(boosters)
+        with lightgbm_threads(threads) as threads:
+            for booster in boosters:
+                values += np.asarray(booster.predict(inputs, num_threads=threads)) / len(boosters)
         values, (low, high) = self.outcome_mean + self.outcome_scale * values, self.outcome_range
         # A very rare event has an empty range, and must not be clipped away.
         return np.clip(values, *widen(low, high, _PREDICTION_MARGIN)) if high > low else values
@@ -123,32 +135,37 @@ def _rounded(outcome: Array) -> Array:
     return np.round(outcome * 2**16) / 2**16
 
 
-def tree_parameters(rows: int, min_leaf_rows: int, seed: int, threads: int) -> dict[str, Any]:
-    large = rows > 20_000
-    leaf_rows = max(min_leaf_rows, min(rows // 400, 100))
-    return {
-        "objective": "l2",
-        "metric": "none",
-        "learning_rate": 0.18,
-        "num_leaves": 63 if large else 31,
-        "max_bin": 255 if large else 63,
-        "min_data_in_leaf": leaf_rows,
-        "bin_construct_sample_cnt": 50_000,
-        "min_data_in_bin": min_leaf_rows,
-        "min_data_per_group": 2 * leaf_rows,
-        "cat_l2": 1,
-        "cat_smooth": 3,
-        "feature_fraction_bynode": 0.6,
-        "bagging_fraction": 0.8,
-        "bagging_freq": 1,
-        "boost_from_average": False,
-        "feature_pre_filter": False,
-        "force_col_wise": True,
-        "deterministic": True,
-        "seed": seed,
-        "num_threads": threads,
-        "verbose": -1,
-    }
+@contextmanager
+def tree_parameters(
+    rows: int, min_leaf_rows: int, seed: int, threads: int, restraint: int = 0
+) -> Iterator[dict[str, Any]]:
+    """They hold a thread count, so they are good only inside the block."""
+    large, (most_leaves, least_share) = rows > 20_000, RESTRAINTS[restraint]
+    leaf_rows = max(min_leaf_rows, min(rows // 400, 100), int(least_share * rows))
+    with lightgbm_threads(threads) as threads:
+        yield {
+            "objective": "l2",
+            "metric": "none",
+            "learning_rate": 0.18,
+            "num_leaves": min(most_leaves, 63 if large else 31),
+            "max_bin": 255 if large else 63,
+            "min_data_in_leaf": leaf_rows,
+            "bin_construct_sample_cnt": 50_000,
+            "min_data_in_bin": min_leaf_rows,
+            "min_data_per_group": 2 * leaf_rows,
+            "cat_l2": 1,
+            "cat_smooth": 3,
+            "feature_fraction_bynode": 0.6,
+            "bagging_fraction": 0.8,
+            "bagging_freq": 1,
+            "boost_from_average": False,
+            "feature_pre_filter": False,
+            "force_col_wise": True,
+            "deterministic": True,
+            "seed": seed,
+            "num_threads": threads,
+            "verbose": -1,
+        }
 
 
 @dataclass

@@ -12,6 +12,7 @@ import numpy as np
 
 from drol import limits
 from drol.maths import Array
+from drol.maths.concealment import run_mean
 from drol.method.calendar import with_calendar
 from drol.rows.table import Table
 
@@ -24,18 +25,15 @@ _ROWS_PER_DIRECTION = 20
 
 
 def robust_range(values: Array, min_rows: int, tail: float = _TAIL) -> tuple[float, float]:
-    """Nearly the least and the greatest of `values`; each end is a mean of `min_rows` of them."""
+    """Nearly the least and the greatest of `values`; each end rests on `min_rows` of them."""
     ordered = np.sort(values)
     skipped = max(0, min(max(2, int(tail * len(ordered))), len(ordered) // 2 - min_rows))
-    low, high = ordered[skipped : skipped + min_rows], ordered[::-1][skipped : skipped + min_rows]
-    return float(np.clip(low.mean(), low[0], low[-1])), float(np.clip(high.mean(), high[-1], high[0]))
+    return run_mean(ordered, skipped, min_rows), run_mean(ordered[::-1], skipped, min_rows)
 
 
 def _support(values: Array, min_rows: int) -> tuple[float, float]:
     """A flag that is rarely set still has a range, provided that `min_rows` rows set it."""
-    usual, (low, high) = float(np.median(values)), robust_range(values, min_rows)
-    if np.sum(values != usual) < min_rows:
-        return usual, usual
+    low, high = robust_range(values, min_rows)
     return (low, high) if low < high else robust_range(values, min_rows, tail=0)
 
 
@@ -89,6 +87,12 @@ class Design:
         """(p,) whether a feature is constant or empty here."""
         several = [len(self.levels.get(name, ())) > 1 for name in self.features]
         return (self.scale == 0) & ~np.array(several)
+
+    @property
+    def support(self) -> Array:
+        """(2, p) `low` and `high` without their margin."""
+        margin = (self.high - self.low) * _MARGIN / (1 + 2 * _MARGIN)
+        return np.array([self.low + margin, self.high - margin]).round(9)
 
     @property
     def typical(self) -> dict[str, float | str]:

@@ -97,18 +97,21 @@ def cross_fit(
     rows: Table, schema: Schema, settings: Settings, threads: int = 1, weight: Array | None = None
 ) -> FoldModels:
     """One model per fold of time blocks or groups."""
-    plan = plan_folds(settings.n_folds, rows.time, rows.group, grouped=rows.grouped, hours=settings.block_hours)
     design = Design.fit(rows, settings.min_leaf_rows)
-    return Training(rows, schema, settings, threads, weight).fit(design, plan)
+    return Training(rows, schema, settings, threads, weight).fit(design, fold_plan(rows, settings))
+
+
+def fold_plan(rows: Table, settings: Settings) -> FoldPlan:
+    return plan_folds(settings.n_folds, rows.time, rows.group, grouped=rows.grouped, hours=settings.block_hours)
 
 
 def with_detail(models: FoldModels, rows: Table, settings: Settings, threads: int) -> FoldModels:
     """Add trees that remember a source's own rows. Only a target's labels can say how much of them to use."""
     if not isinstance(models.learner, Boosted) or len(rows) > _MOST_REMEMBERED:
         return models
-    parameters = tree_parameters(len(rows), settings.min_leaf_rows, settings.random_state, threads)
     residual = models.response(rows) - models.predict(rows, threads)
-    detail = fit_detail(models.learner, models.design, rows, residual, parameters)
+    with tree_parameters(len(rows), settings.min_leaf_rows, settings.random_state, threads) as parameters:
+        detail = fit_detail(models.learner, models.design, rows, residual, parameters)
     return replace(models, learner=replace(models.learner, detail=detail))
 
 
@@ -120,6 +123,7 @@ class Training:
     threads: int
     weight: Array | None = None
     site: Array | None = None  # (n,) codes. With them, the folds leave out whole sites
+    restraint: int = 0  # a position in `boosting.RESTRAINTS`
 
     def fit(self, design: Design, plan: FoldPlan) -> FoldModels:
         """With the calendar, if the settings offer it and held-out rows gain by it."""
@@ -156,8 +160,9 @@ class Training:
         learner: Boosted | Estimators
         if settings.learner is None:
             labels = tame(design, rows, settings.min_leaf_rows)
-            parameters = tree_parameters(len(rows), settings.min_leaf_rows, settings.random_state, self.threads)
-            learner = fit_boosted(design, rows, labels, self.weight, self._splits(plan, labels.explained), parameters)
+            splits, k, seed = self._splits(plan, labels.explained), settings.min_leaf_rows, settings.random_state
+            with tree_parameters(len(rows), k, seed, self.threads, self.restraint) as parameters:
+                learner = fit_boosted(design, rows, labels, self.weight, splits, parameters)
         else:
             learner = self._fit_estimators(design, self._splits(plan))
         return FoldModels(design, plan, learner, bool(np.isin(rows.outcome, (0, 1)).all()))

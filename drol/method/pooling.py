@@ -106,11 +106,11 @@ def _with_detail(
     learner = folds.learner
     if not isinstance(learner, Boosted):
         return folds, 0.0
-    parameters = tree_parameters(len(rows), settings.min_leaf_rows, settings.random_state, threads)
-    parameters |= {"min_data_in_leaf": settings.min_leaf_rows, "feature_fraction_bynode": 0.3}
 
     def fitted(chosen: Array | slice, **options: int) -> FoldModels:
-        trees = fit_detail(learner, folds.design, rows.take(chosen), residual[chosen], parameters, **options)
+        with tree_parameters(len(rows), settings.min_leaf_rows, settings.random_state, threads) as parameters:
+            parameters |= {"min_data_in_leaf": settings.min_leaf_rows, "feature_fraction_bynode": 0.3}
+            trees = fit_detail(learner, folds.design, rows.take(chosen), residual[chosen], parameters, **options)
         return replace(folds, learner=replace(learner, detail=trees))
 
     trial = np.empty(len(rows))

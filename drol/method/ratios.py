@@ -1,5 +1,7 @@
 """The density ratio that the settings ask for."""
 
+from typing import Any
+
 import numpy as np
 from lightgbm import LGBMClassifier
 from scipy.special import logit
@@ -10,6 +12,7 @@ from drol.maths import Array
 from drol.maths.density_ratio import Ratio, logistic_slopes, normalise, tilted_log_ratio
 from drol.method.learners import FoldModels, seeded_clone
 from drol.method.settings import Settings
+from drol.parallel import lightgbm_threads
 from drol.rows.table import Table, sample_positions
 
 _SURE = 1e-6
@@ -31,10 +34,16 @@ def estimate_ratio(
         fitted_on = standardised[sample_positions(len(source), limits.TARGET_SAMPLE_ROWS)]
         return normalise(standardised @ logistic_slopes(fitted_on, folds.design.standardised(target)))
 
-    if method == "lightgbm":
-        method = LGBMClassifier(
-            n_estimators=50, num_leaves=8, min_child_samples=50, reg_lambda=10, n_jobs=1, verbose=-1
-        )
+    if method != "lightgbm":
+        return _classified(method, folds, source, standardised, target, settings.random_state)
+    with lightgbm_threads(1) as threads:
+        trees = LGBMClassifier(n_estimators=50, num_leaves=8, min_child_samples=50, reg_lambda=10, verbose=-1)
+        trees.set_params(n_jobs=threads, deterministic=True, force_col_wise=True)
+        return _classified(trees, folds, source, standardised, target, settings.random_state)
+
+
+def _classified(method: Any, folds: FoldModels, source: Table, standardised: Array, target: Table, seed: int) -> Ratio:
+    """From a classifier's held-out odds that a row is the target's."""
     rows = np.vstack([standardised, folds.design.standardised(target)])
     is_target = np.arange(len(rows)) >= len(source)
     fold_of = np.concatenate([folds.plan.folds(table.time, table.group) for table in (source, target)])
@@ -43,7 +52,7 @@ def estimate_ratio(
         training, held_out = fold_of != fold, fold_of[: len(source)] == fold
         if not is_target[training].any():  # the target's rows all lie in one block
             training |= is_target
-        classifier = seeded_clone(method, settings.random_state).fit(rows[training], is_target[training])
+        classifier = seeded_clone(method, seed).fit(rows[training], is_target[training])
         chance = np.clip(classifier.predict_proba(standardised[held_out])[:, 1], _SURE, 1 - _SURE)
         log_ratio[held_out] = logit(chance) - logit(is_target[training].mean())
     return normalise(log_ratio)

@@ -102,8 +102,13 @@ class Settings:
         return self.prior is not None and self.prior.center == "labels"
 
     @property
+    def as_federated(self) -> bool:
+        """Whether source models are fitted as if to be handed on, so that a central run can reproduce an exchange."""
+        return self.learner is None and self.density_ratio == "moments"
+
+    @property
     def wants_detail(self) -> bool:
-        return self.fits_labels and self.same_days
+        return self.fits_labels and self.same_days and not self.as_federated
 
     @property
     def named_sources(self) -> set[str]:

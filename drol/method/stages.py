@@ -20,6 +20,7 @@ from drol import limits
 from drol.errors import DataError, RecordError
 from drol.fingerprint import METHOD_VERSION, fingerprint
 from drol.maths import Array, gamma
+from drol.maths.concealment import coarse_mean, conceal, share
 from drol.maths.density_ratio import Ratio
 from drol.maths.folds import WEEK
 from drol.maths.labels import LabelSummary
@@ -29,6 +30,7 @@ from drol.method.learners import cross_fit, with_detail
 from drol.method.overlap import Overlap, judge_source, out_of_reach
 from drol.method.ratios import estimate_ratio
 from drol.method.records import Correction, SourceModel, TargetSummary
+from drol.method.restraint import fit_restrained
 from drol.method.screening import broken_sources
 from drol.method.settings import Settings
 from drol.method.shared import SharedModel
@@ -38,7 +40,7 @@ from drol.rows.table import Table
 
 
 def source_fingerprint(site: str, rows_fingerprint: str, settings: Settings) -> str:
-    own = (settings.wants_detail, settings.calendar)
+    own = (settings.wants_detail, settings.calendar, settings.as_federated)
     return fingerprint("source", METHOD_VERSION, site, rows_fingerprint, settings.of_sources, own)
 
 
@@ -55,7 +57,7 @@ def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threa
     try:
         if reason := unfit_as_source(rows, settings):
             raise DataError(f"{reason}. Add rows or leave the site out.")
-        folds = cross_fit(rows, schema, settings, threads)
+        folds = (fit_restrained if settings.as_federated else cross_fit)(rows, schema, settings, threads)
     except DataError as error:
         raise DataError(f"Source {site!r}: {error}") from None
     folds = with_detail(folds, rows, settings, threads) if settings.wants_detail else folds
@@ -104,16 +106,14 @@ def summarise_target(
     if shared:
         placement = shared.place(sample)
         predictions = np.column_stack([predictions, shared.predict(sample, placement)])
+    k = settings.min_leaf_rows
+    predictions = np.column_stack([conceal(column, k) for column in predictions.T])
     means, fixed = predictions.mean(axis=0), _fixed_anchor(models, settings)
     centres = means if fixed is None else np.concatenate([np.full(len(models), fixed), means[len(models) :]])
 
-    def share(flags: Array) -> Array:
-        counts = flags.sum(axis=0)
-        return np.where(counts >= settings.min_leaf_rows, counts / len(sample), 0)
-
     def moments(model: SourceModel) -> Array:
-        standardised = model.folds.design.standardised(sample)
-        return np.where(share(standardised != 0) > 0, standardised.mean(axis=0), 0)
+        standardised, numbers = model.folds.design.standardised(sample), len(model.folds.design.varying_numbers)
+        return np.append(coarse_mean(standardised[:, :numbers], k), share(standardised[:, numbers:] > 0, k))
 
     label_summary = None
     if labels is not None and len(labels):
@@ -133,12 +133,12 @@ def summarise_target(
         centred=fixed is None,
         plugin=gamma.second_moments(predictions - centres),
         moments=tuple(map(moments, models)),
-        outside=np.array([share(model.folds.design.outside(sample)) for model in models]),
-        missing=share(np.isnan(sample.values)),
+        outside=np.array([share(model.folds.design.outside(sample), k) for model in models]),
+        missing=share(np.isnan(sample.values), k),
         labels=label_summary,
-        unpaired=np.array([share(model.folds.design.unpaired(sample)) for model in models]),
-        weeks=None if sample.time is None else (int(sample.time.min() // WEEK), int(sample.time.max() // WEEK)),
-        typical=Design.fit(sample, settings.min_leaf_rows).typical,
+        unpaired=np.array([share(model.folds.design.unpaired(sample), k) for model in models]),
+        weeks=None if sample.time is None else _weeks(sample.time, k),
+        typical=Design.fit(sample, k).typical,
         placement=placement,
     )
 
@@ -297,6 +297,12 @@ def _overlap(model: SourceModel, summary: TargetSummary, ratio: Ratio | None = N
     own = list(summary.models).index(model.site)
     unpaired = np.zeros(1) if summary.unpaired is None else summary.unpaired[own]
     return judge_source(model.folds.design, summary.outside[own], unpaired, summary.moments[own], ratio)
+
+
+def _weeks(time: Array, min_rows: int) -> tuple[int, int]:
+    """The first and the last week that `min_rows` rows reach."""
+    weeks, skipped = np.sort(time) // WEEK, min(min_rows, len(time) // 2) - 1
+    return int(weeks[skipped]), int(weeks[-1 - skipped])
 
 
 def _in_weeks(rows: Table, summary: TargetSummary, settings: Settings) -> Array | slice:
