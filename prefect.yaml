@@ -13,7 +13,7 @@ deployments:
   schedules:
   - cron: 0 3 * * *
     timezone: UTC
-  work_pool: &pool
+  work_pool:
     name: drol
     job_variables:
       env:
@@ -27,22 +27,42 @@ deployments:
   schedules:
   - cron: 0 6 * * *
     timezone: UTC
-  work_pool: *pool
+  work_pool:
+    name: drol
+    job_variables:
+      env:
+        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
+        PYTHONSAFEPATH: '1'
 - name: drol-onboard
   entrypoint: flows.onboarding.onboard
   parameters:
     config: '{{ $DROL_CONFIG }}'
   schedules: []
-  work_pool: *pool
+  work_pool:
+    name: drol
+    job_variables:
+      env:
+        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
+        PYTHONSAFEPATH: '1'
 - name: drol-run
   entrypoint: flows.training.run
   parameters:
     config: '{{ $DROL_CONFIG }}'
   schedules: []
-  work_pool: *pool
+  work_pool:
+    name: drol
+    job_variables:
+      env:
+        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
+        PYTHONSAFEPATH: '1'
 - name: drol-backfill
   entrypoint: flows.training.backfill
   parameters:
     config: '{{ $DROL_CONFIG }}'
   schedules: []
-  work_pool: *pool
+  work_pool:
+    name: drol
+    job_variables:
+      env:
+        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
+        PYTHONSAFEPATH: '1'

@@ -46,3 +46,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def sqlite_address(path: Path, driver: str = "sqlite") -> str:
+    """SQLAlchemy reads % and ? in a bare path as parts of a URL."""
+    return f"{driver}:///{str(path).replace('%', '%25').replace('?', '%3F')}"

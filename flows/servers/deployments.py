@@ -46,17 +46,18 @@ def describe(config: Config | None) -> list[dict[str, Any]]:
 
 
 def prefect_yaml(config: Config | None, pool: str = "drol") -> str:
-    work_pool = {"name": pool, "job_variables": {"env": RUN_ENVIRONMENT}}
+
+    def work_pool() -> dict[str, Any]:  # a new one each time, or YAML would write aliases
+        return {"name": pool, "job_variables": {"env": dict(RUN_ENVIRONMENT)}}
+
     document = {
         "name": slug(config.name) if config else "drol",
         # The code comes from the worker's installed drol. The root folder holds no module that could shadow it.
         "pull": [{"prefect.deployments.steps.set_working_directory": {"directory": "/"}}],
-        "deployments": [{**deployment, "work_pool": work_pool} for deployment in describe(config)],
+        "deployments": [{**deployment, "work_pool": work_pool()} for deployment in describe(config)],
     }
     setup = "" if config else "DROL_CONFIG=/path/to/drol.yaml "
-    return _HEADER.format(setup=setup) + yaml.safe_dump(document, sort_keys=False, allow_unicode=True).replace(
-        "id001", "pool"
-    )
+    return _HEADER.format(setup=setup) + yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
 
 
 def _checked(cron: str) -> str:

@@ -48,13 +48,18 @@ def _prefect(socket_number: str, *, embedded: bool) -> None:
 def _mlflow(config_path: str, host: str, port: str) -> None:
     from mlflow.cli import server
 
-    from drol.io.registry.connection import tracking_uri
+    from drol.io.registry.connection import registry_uri, tracking_uri
     from drol.project.config import load_config
 
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     os.environ.setdefault("MLFLOW_ENABLE_AI_GATEWAY", "false")
-    store = tracking_uri(load_config(config_path))
-    server(["--backend-store-uri", store, "--host", host, "--port", port, "--workers", "1", "--no-serve-artifacts"])
+    if host not in ("127.0.0.1", "localhost"):  # other machines come by any name, and the UI's own calls carry it
+        os.environ.setdefault("MLFLOW_SERVER_ALLOWED_HOSTS", "*")
+        os.environ.setdefault("MLFLOW_SERVER_CORS_ALLOWED_ORIGINS", f"http://*:{port}")
+    config = load_config(config_path)
+    registry = tracking_uri(config) if registry_uri(config).startswith(("http", "databricks")) else registry_uri(config)
+    stores = ["--backend-store-uri", tracking_uri(config), "--registry-store-uri", registry]
+    server([*stores, "--host", host, "--port", port, "--workers", "1", "--no-serve-artifacts"])
 
 
 def _runner(config_path: str) -> None:

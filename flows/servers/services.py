@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import tomllib
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from drol.errors import ConfigError, ServiceError
 from drol.io.locks import is_held, writing
+from drol.io.paths import sqlite_address
 from drol.project.config import Config
 
 LOOPBACK = "127.0.0.1"
@@ -89,6 +91,9 @@ def prefect_server(
         origin = f"http://{LOOPBACK if host == '0.0.0.0' else host}:{listener.getsockname()[1]}"
         _point_prefect_at(home, f"{origin}/api")
         settings = {
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": os.environ.get("PREFECT_SERVER_DATABASE_CONNECTION_URL")
+            or os.environ.get("PREFECT_API_DATABASE_CONNECTION_URL")
+            or sqlite_address(home / "prefect.db", "sqlite+aiosqlite"),
             "PREFECT_SERVER_UI_ENABLED": str(not embedded),
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
@@ -114,34 +119,61 @@ def prefect_server(
 
 @contextmanager
 def prefect_api(config: Config) -> Iterator[Callable[[], None]]:
-    """Use PREFECT_API_URL, else the server of a running `drol up`, else one that lives as long as this command."""
+    """Use the user's own server, else that of a running `drol up`, else one that lives as long as this command."""
     workspace = config.workspace_path
     with ExitStack() as stack:
         stack.enter_context(writing(workspace))
-        if "PREFECT_API_URL" not in os.environ and is_held(workspace / UP_LOCK):
+        if has_own_server(config):
+            wait = require_reachable
+        elif is_held(workspace / UP_LOCK) and "PREFECT_API_URL" not in os.environ:
             _point_prefect_at(workspace / "prefect", (workspace / UP_ADDRESS).read_text())
-        if os.environ.get("PREFECT_API_URL"):
-            os.environ.setdefault("PREFECT_HOME", str(workspace / "prefect"))
-            wait = _require_reachable
+            wait = require_reachable
         else:
             wait = stack.enter_context(prefect_server(config, embedded=True))
         stack.callback(flush_history)
         yield wait
 
 
-def _require_reachable() -> None:
-    from prefect import get_client
+def has_own_server(config: Config) -> bool:
+    """Whether PREFECT_API_URL or the user's Prefect profile names a server. If so, Prefect is set to use it."""
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    path = Path(os.environ.get("PREFECT_PROFILES_PATH") or home / "profiles.toml")
+    try:
+        profiles = tomllib.loads(path.read_text(encoding="utf-8")) if os.path.isfile(path) else {}
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"Prefect's {path} is not valid TOML ({error}).") from None
+    profile = profiles.get("profiles", {}).get(os.environ.get("PREFECT_PROFILE") or profiles.get("active"), {})
+    if address := os.environ.get("PREFECT_API_URL", profile.get("PREFECT_API_URL")):
+        os.environ["PREFECT_API_URL"] = address
+        os.environ.update({"PREFECT_PROFILES_PATH": str(path)} if profiles else {})  # it may hold the login
+        os.environ.setdefault("PREFECT_HOME", str(config.workspace_path / "prefect"))
+    return bool(address)
 
+
+def require_reachable() -> None:
+    from prefect import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
+
+    server = "The Prefect server that PREFECT_API_URL or your Prefect profile names"
     with get_client(sync_client=True) as client:
-        if client.api_healthcheck() is not None:
+        try:
+            if error := client.api_healthcheck():
+                raise error
+            client.read_flows(limit=1)  # the health check needs no login
+        except Exception as error:
+            if isinstance(error, PrefectHTTPStatusError) and error.response.status_code in (401, 403):
+                raise ServiceError(
+                    f"{server} refuses the login. Set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Prefect Cloud."
+                ) from None
             raise ServiceError(
-                "The Prefect server at PREFECT_API_URL does not answer. Start it, or unset that variable."
-            )
+                f"{server} does not answer. Start it, or run with PREFECT_API_URL= left empty."
+            ) from None
 
 
 def _point_prefect_at(home: Path, address: str) -> None:
     home.mkdir(parents=True, exist_ok=True)
     bypass = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), LOOPBACK]))
+    os.environ.pop("PREFECT_PROFILE", None)  # this home has none
     os.environ.update(PREFECT_HOME=str(home), PREFECT_API_URL=address, no_proxy=bypass)
 
 

@@ -11,7 +11,17 @@ from drol.errors import ConfigError, DrolError
 from drol.io.locks import file_lock, is_held, writing
 from drol.project.config import Config
 from flows.servers.deployments import RUN_ENVIRONMENT, describe
-from flows.servers.services import LOOPBACK, UP_ADDRESS, UP_LOCK, Service, answers, listen, prefect_server
+from flows.servers.services import (
+    LOOPBACK,
+    UP_ADDRESS,
+    UP_LOCK,
+    Service,
+    answers,
+    has_own_server,
+    listen,
+    prefect_server,
+    require_reachable,
+)
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +44,9 @@ def up(
             if is_held(workspace / UP_LOCK):
                 raise ConfigError(f"`drol up` is already running for {workspace}.")
             wait = None
-            if not os.environ.get("PREFECT_API_URL"):
+            if has_own_server(config):
+                require_reachable()
+            else:
                 wait = stack.enter_context(prefect_server(config, embedded=False, host=host, port=prefect_port))
             names = [deployment["name"] for deployment in describe(config)]
             from drol.io.registry.connection import prepare_local_store
@@ -66,9 +78,11 @@ def up(
 
 def _deployed(names: list[str]) -> bool:
     from prefect import get_client
+    from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterName
 
+    ours = DeploymentFilter(name=DeploymentFilterName(any_=names))  # a team's server has more than one page of them
     with get_client(sync_client=True) as client:
-        return set(names) <= {deployment.name for deployment in client.read_deployments()}
+        return set(names) <= {deployment.name for deployment in client.read_deployments(deployment_filter=ours)}
 
 
 def _catch_up(config: Config, retrain: str) -> None:

@@ -19,7 +19,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from drol.errors import ServiceError
-from drol.io.paths import replacing
+from drol.io.paths import replacing, sqlite_address
 from drol.names import slug
 from drol.project.config import Config
 
@@ -34,25 +34,31 @@ _PATH_COLUMNS = {
 
 
 def tracking_uri(config: Config) -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{_database(config)}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or sqlite_address(_database(config))
+
+
+def registry_uri(config: Config) -> str:
+    return os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri(config)
 
 
 @contextmanager
 def connect(config: Config) -> Iterator[MlflowClient]:
     """The caller holds the workspace lock: MLflow's own creation survives neither a kill nor a second creator."""
-    uri, is_local = tracking_uri(config), not os.environ.get("MLFLOW_TRACKING_URI")
+    uris, is_local = (tracking_uri(config), registry_uri(config)), not os.environ.get("MLFLOW_TRACKING_URI")
     try:
         if is_local:
             _prepare(config)
-        yield _client(uri)
+        yield _client(*uris)
     except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
-        if is_local:
+        if is_local and uris[0] == uris[1]:
             cure = (
                 f"If it is damaged or from a newer MLflow, move {_database(config)} away: `drol backfill` rebuilds it."
             )
         else:
             cure = "Rerun once it answers. If MLflow was upgraded, run `mlflow db upgrade` on its database first."
-        said = _SECRETS.sub("", f"MLflow at {uri} failed: {error}").replace(urlsplit(uri).password or "\0", "…")
+        said = _SECRETS.sub("", f"MLflow at {' or '.join(dict.fromkeys(uris))} failed: {error}")
+        for uri in uris:
+            said = said.replace(urlsplit(uri).password or "\0", "…")
         raise ServiceError(f"{said[:600]}\nFitted models are kept. {cure}") from None
 
 
@@ -77,10 +83,10 @@ def _prepare(config: Config) -> None:
 
         with tempfile.TemporaryDirectory() as folder, replacing(database) as scratch:
             draft = Path(folder) / database.name
-            SqlAlchemyStore(f"sqlite:///{draft}", _artifact_root(config)).engine.dispose()
+            SqlAlchemyStore(sqlite_address(draft), _artifact_root(config)).engine.dispose()
             shutil.copyfile(draft, scratch)
     try:
-        _client(tracking_uri(config))
+        _client(tracking_uri(config), tracking_uri(config))
     except MlflowException:  # most likely, an earlier MLflow made it
         _upgrade(database)
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
@@ -95,8 +101,8 @@ def _prepare(config: Config) -> None:
 
 def _upgrade(database: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        draft = shutil.copyfile(database, Path(folder) / database.name)
-        command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", f"sqlite:///{draft}"]
+        draft = Path(shutil.copyfile(database, Path(folder) / database.name))
+        command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", sqlite_address(draft)]
         if subprocess.run(command, capture_output=True).returncode:
             return  # opening it again names the fault
         # SQLite's own copy is one transaction, and reaches those who have the database open.
@@ -106,8 +112,8 @@ def _upgrade(database: Path) -> None:
 
 
 @cache
-def _client(uri: str) -> MlflowClient:
-    return MlflowClient(uri, uri)
+def _client(tracking: str, registry: str) -> MlflowClient:
+    return MlflowClient(tracking, registry)
 
 
 def _database(config: Config) -> Path:

@@ -23,6 +23,7 @@ from drol.method.shared import SharedModel
 
 _RECORDS = "model/data/records"
 _SERVING_NEEDS = ("lightgbm", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops", "threadpoolctl")
+_OPENMP = "LightGBM needs OpenMP: `apt-get install libgomp1` on a slim image, `brew install libomp` on macOS."
 _WITHOUT_TIME = "If the model has learned from the calendar, a row with no time gets its mean over the model's period."
 
 
@@ -58,7 +59,7 @@ def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.Temp
         code_paths=[str(library)],
         # No input schema: MLflow's would refuse integers for floats, and pandas categories for text.
         mlflow_model=Model(signature=ModelSignature(outputs=Columns([ColSpec("double", "prediction")]))),
-        metadata={"features": list(features), "time": list(time), "without_time": _WITHOUT_TIME},
+        metadata={"features": list(features), "time": list(time), "without_time": _WITHOUT_TIME, "needs": _OPENMP},
         pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
     )
     staging.cleanup()
