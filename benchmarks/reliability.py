@@ -14,7 +14,6 @@ from benchmarks.drift_cases import FAULTS, alerts_on, series
 from benchmarks.results import main
 from drol.io.registry.connection import tracking_uri
 from drol.io.tables.dataset import Dataset
-from drol.io.tables.files import find_files
 from drol.io.workspace import Workspace
 from drol.operations.monitoring import Monitor
 from drol.project.config import load_config
@@ -86,7 +85,7 @@ def unattended():
 
 
 def _alerts(config, file):
-    findings = Monitor(Workspace(config)).check(Dataset(config, find_files([str(file)])), None, whole=True)
+    findings = Monitor(Workspace(config)).check(Dataset.at(config, [str(file)]), None, whole=True)
     return [finding for finding in findings if finding.status == "alert"]
 
 

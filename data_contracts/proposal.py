@@ -4,92 +4,131 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from data_contracts import features as columns_of
+from data_contracts.cadence import Cadence
+from data_contracts.features import SITE, TIME, Headers
+from data_contracts.repeats import repeat_notes
+from data_contracts.rules import MOST_CODES, rule_for_codes, rule_for_numbers
 from drol import limits
-from drol.errors import DataError, listing
+from drol.errors import DataError, listing, suggest
 from drol.io.tables.dataset import Dataset
-from drol.io.tables.files import find_files
-from drol.method.design import widen
+from drol.io.tables.files import DataFile
+from drol.io.tables.finding import find_files
 from drol.names import key
-from drol.project.config import parse_config
-from drol.rows.schema import locate
-from drol.rows.values import looks_numeric
+from drol.project.config import Config, parse_config
+from drol.rows.values import read_numbers
 
-_PLACEHOLDERS = (-99999, -9999, -9999.9, -999, -999.9, -99, -99.9, 999, 999.9, 9999, 9999.9, 99999)
-_MARGIN = 2.0  # ranges on each side: the contract is there to stop nonsense, not a record summer
-_ROWS_FOR_A_SEASON = 200
+_ROWS_FOR_A_SEASON = (200, 60)  # at a source; the second will do where seasons repeat
+_SEASONS_REPEAT = 8
 _DEFAULT_SOURCES = 5
-_SITE, _TIME = " site", " time"  # no column's name starts with a space
 _PROFILE_ROWS = 2_000_000
 
 
-def propose(
-    path: Path,
-    data: str,
-    columns: dict[str, Any],
-    sources: Sequence[str] | None,
-    formats: dict[str, str],
-) -> str:
-    """The text of a commented `drol.yaml` to be saved at `path`."""
-    location = data if "://" in data else os.path.relpath(Path(data).resolve(), path.parent)
-    content: dict[str, Any] = {
-        "name": path.parent.name or "drol",
-        "data": location,
-        "sources": sources or ["?"],
-        "formats": formats,
-    }
-    content["period"] = "season" if columns["time"] else "all"
-    left_out: dict[str, str] = {}
-    guessing = not columns["features"]
-    if guessing:
-        columns = {**columns, "features": _candidate_features(data, path, columns, formats, left_out)}
-    config = parse_config({**content, "columns": columns}, path)
-    dataset = Dataset.of(config)
-    rows = _profile(dataset)
-    if guessing:
-        left_out |= {name: why for name in config.columns.features if (why := _why_useless(rows[name]))}
-    features = [name for name in config.columns.features if name not in left_out]
-    if not features:
-        raise DataError(f"No column can serve as a feature ({listing(left_out)} cannot). Name some with --features.")
-    outcome = config.columns.outcome
-    labelled = rows[outcome].notna().groupby(level=0).sum()
-    if not sources:
-        sources = _choose_sources(labelled)
-    config = parse_config({**content, "columns": {**columns, "features": features}, "sources": sources}, path)
-    dataset = Dataset.of(config)
-    dataset.require_rows_of(config.sources)
-    if all(map(config.is_source, dataset.present)):
-        raise DataError("Every site in the data is a source, so there is no target. Add a site, or list fewer sources.")
-    per_season = np.median([count for (_, site), count in dataset.rows.items() if config.is_source(site)])
-    finished = [period for period in dataset.periods if dataset.extent.is_finished(period, config.local_time())]
-    seasonal = config.period == "season" and per_season >= _ROWS_FOR_A_SEASON and finished
-    categorical = [name for name in features if name in dataset.schema.categorical]
-    rules = {name: _rule(rows[name].dropna()) for name in (*features, outcome) if name not in categorical}
+@dataclass(frozen=True)
+class Proposal:
+    text: str  # of a commented `drol.yaml`
+    why_period: str
+    times: dict[str, str]
+    notes: list[str]
 
-    time = config.columns.time
+
+def propose(
+    path: Path, data: str, columns: dict[str, Any], sources: Sequence[str], formats: dict[str, str]
+) -> Proposal:
+    """For a config to be saved at `path`. With no features in `columns`, or no `sources`, it chooses them."""
+    location = data if "://" in data else os.path.relpath(Path(data).resolve(), path.parent)
+    content: dict[str, Any] = {"name": path.parent.name or "drol", "data": location, "formats": formats}
+    content["period"] = "season" if columns["time"] else "all"
+
+    def configured(features: Sequence[str], **more: Any) -> Config:
+        given = {"columns": {**columns, "features": features}, "sources": sources or ["?"]}
+        return parse_config({**content, **given, **more}, path)
+
+    config, found, guessing = configured(columns["features"] or ["?"]), Headers(), not columns["features"]
+    files, outcome = find_files([config.locate(location)], config).files, config.columns.outcome
+    headers = _headers(files)
+    if key(whole := ",".join(config.columns.site_columns)) in map(key, headers):  # one name with a comma in it
+        columns = {**columns, "site": whole}
+        config = configured(config.columns.features)
+    taken = [*config.columns.site_columns, *config.columns.time, outcome]
+    features = columns_of.candidates(files, taken, found) if guessing else list(config.columns.features)
+    dataset = Dataset.of(configured(features or ["?"]))  # it names a site or time column that is missing
+    if key(outcome) not in map(key, headers):
+        raise DataError(f"The outcome's column {outcome!r} is missing. {suggest(outcome, headers)}")
+    categorical = dataset.schema.categorical
+    columns_of.count_codes(files, [name for name in (*features, outcome) if name not in categorical], found)
+    codes = {name: found.codes.get(key(name), {}) for name in (*features, outcome)}
+    for name in (name for name in features if guessing and len(codes[name]) > MOST_CODES):
+        found.left_out[name] = f"it mixes numbers with many kinds of text, such as {next(iter(codes[name]))!r}"
+    columns_of.require_some(features := [name for name in features if name not in found.left_out], found.left_out)
+    coded = {name: rule_for_codes(codes[name]) for name in (*features, outcome)}
+
+    dataset = Dataset.of(configured(features, contract=coded))
+    rows, times, notes = _profile(dataset)
+    whole_year = not config.columns.time or (dataset.extent.end - dataset.start).days >= 350
+    numbers = [name for name in coded if name not in categorical]
+    rules = {name: rule_for_numbers(rows[name], coded[name], whole_year=whole_year) for name in numbers}
+    for name, rule in rules.items():
+        gaps = rule.get("missing_values", ())
+        rows[name] = read_numbers({name: rows[name]}, {name: gaps})[name]
+        notes += _on_codes(name, codes[name], gaps)
+    if guessing:
+        found.left_out |= {name: why for name in features if (why := columns_of.why_useless(rows[name]))}
+    leaks = list(columns_of.likely_leaks(rows.drop(columns=list(found.left_out), errors="ignore"), outcome))
+    spare = {*features} - {*found.left_out} - {name for name, _, is_sure in leaks if is_sure}
+    for name, why, is_sure in leaks:
+        if is_sure and guessing and spare:
+            found.left_out[name] = f"it seems to leak the outcome: {why}"
+        else:
+            notes.append(f"{name!r} may leak the outcome: {why}. Keep it only if targets know it beforehand.")
+    columns_of.require_some(features := [name for name in features if name not in found.left_out], found.left_out)
+
+    sources = sources or _choose_sources(rows[outcome].notna().groupby(level=SITE).sum())
+    rules = {name: rule for name, rule in rules.items() if name not in found.left_out}
+    dataset = Dataset.of(configured(features, contract=rules))
+    dataset.require_rows_of(sources)
+    if all(map(dataset.config.is_source, dataset.present)):
+        raise DataError("Every site in the data is a source, so there is no target. Add a site, or list fewer sources.")
+    period, why_period = _choose_period(dataset)
+    left_out = [f"Left out {_flow(name)}: {reason}." for name, reason in found.left_out.items()]
+    text = _text(dataset, [name for name in features if name in categorical], left_out, period, why_period, rules)
+    comments = "".join(f"# Note: {' '.join(note.split())}\n" for note in notes)
+    return Proposal(comments + text, why_period, times, [*(note.text for note in dataset.notes), *notes, *left_out])
+
+
+def _text(
+    dataset: Dataset, categorical: list[str], left_out: list[str], period: str, why: str, rules: dict[str, Any]
+) -> str:
+    config, columns = dataset.config, dataset.config.columns
+    formats = config.formats.model_dump(exclude_none=True)
+    orders = {reader.date_order for reader in dataset.readers if reader.time} - {None}
+    if len(orders) == 1:  # a later file may be too short to show it
+        formats["date_order"] = orders.pop()
     lines = [
         f"name: {_flow(config.name)}",
-        f"data: {_flow(location)}  # a file, folder, glob or s3:// address, relative to this file",
+        f"data: {_flow(config.data)}  # a file, folder, glob or s3:// address, relative to this file",
         "columns:",
-        f"  site: {_flow(config.columns.site)}",
-        *([f"  time: {_flow(time[0] if len(time) == 1 else time)}"] if time else []),
-        f"  outcome: {_flow(outcome)}",
+        f"  site: {_flow(columns.site)}",
+        *([f"  time: {_flow(columns.time)}"] if columns.time else []),
+        f"  outcome: {_flow(columns.outcome)}",
         "  # Keep only columns that target sites have at the time of prediction.",
-        f"  features: {_flow(features)}",
-        *(f"  # Left out {_flow(name)}: {reason}." for name, reason in left_out.items()),
+        f"  features: {_flow(list(columns.features))}",
+        *(f"  # {' '.join(line.split())}" for line in left_out),
         *([f"  categorical: {_flow(categorical)}"] if categorical else []),
         "# Sites whose labels train the models. Every other site is a target, and its labels only score.",
-        f"sources: {_flow(sources)}",
-        f"period: {'season' if seasonal else 'all'}  # season, quarter, month, year or all",
+        f"sources: {_flow(list(config.sources))}",
+        f"period: {period}  # {why}. Choose from season, quarter, month, year and all",
         "timezone: UTC  # times without an offset are local to it",
         "outcome_transform: none  # log1p suits a skewed outcome that is never negative",
         *([f"formats: {_flow(formats)}"] if formats else []),
-        "# Checked before every fit. Per column: min, max, values, missing_values, max_missing.",
+        "# Checked before every fit. Per column: min, max, values, missing_values, codes, real_values, max_missing.",
         "contract:",
         *(f"  {_flow(name)}: {_flow(rule)}" for name, rule in rules.items()),
         "model: {}  # the estimator's parameters. {use_target_labels: true} lets a target's labels set its level",
@@ -99,60 +138,41 @@ def propose(
 
 
 def _flow(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)  # JSON is valid YAML, and quotes whatever a name holds
+    """JSON is valid YAML, and quotes whatever a name holds. A tuple of one name is written as that name."""
+    return json.dumps(value[0] if isinstance(value, tuple) and len(value) == 1 else value, ensure_ascii=False)
 
 
-def _candidate_features(
-    data: str, path: Path, columns: dict[str, Any], formats: dict[str, str], left_out: dict[str, str]
-) -> list[str]:
-    """Columns that every file has, less the site, the time, the outcome and any other timestamp."""
-    files = find_files(
-        [data if "://" in data else str(Path(data).resolve())], formats.get("encoding"), str(path.parent / ".drol")
-    )
-    shared: set[str] | None = None
+def _headers(files: Sequence[DataFile]) -> list[str]:
+    headers: dict[str, None] = {}
     for file in files:
         with file.blamed():
-            locate(file.schema.names, [columns["site"], *columns["time"]])
-            shared = set(map(key, file.schema.names)) & (shared or set(map(key, file.schema.names)))
-    taken = set(map(key, [columns["site"], *columns["time"], columns["outcome"]]))
-    with files[0].blamed():
-        names = [name for name in files[0].schema.names if key(name) in (shared or set()) - taken]
-        locate(names, names)
-        heads = [raw.to_pandas() for _, _, raw in files[0].batches(names, groups=[0])][:1]
-    for name, column in heads[0].items() if heads else ():
-        if column.dtype.kind in "Mm":
-            left_out[name] = "it holds times"
-        elif not looks_numeric(column.head(10_000)) and column.nunique() > min(
-            limits.MAX_CATEGORIES, column.count() / 2
-        ):
-            left_out[name] = "it looks like an ID"
-    return [name.strip() for name in names if name not in left_out]
+            headers |= dict.fromkeys(file.schema.names)
+    return list(headers)
 
 
-def _profile(dataset: Dataset) -> pd.DataFrame:
-    """Rows indexed by site and time. Large data are thinned, but keep their extremes."""
-    step, frames = math.ceil(dataset.rows.total() / _PROFILE_ROWS), []
+def _on_codes(name: str, codes: dict[str, int], gaps: Sequence[object]) -> list[str]:
+    found = [*(f"{code!r} ({count:,} rows)" for code, count in codes.items()), *(g for g in gaps if g not in codes)]
+    total = f"{sum(codes.values()):,} cells of {name!r} are no numbers" if codes else f"{name!r} has placeholders"
+    advice = "Its contract makes each a gap (`missing_values`) or a number (`codes`). Check that they are right."
+    return [f"{total}: {listing(found)}. {advice}"] if found else []
+
+
+def _profile(dataset: Dataset) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
+    """Rows indexed by site and time, their span and step, and the first notes on repeats.
+
+    Large data are thinned, but keep their extremes.
+    """
+    step, frames, cadence, notes = math.ceil(dataset.rows.total() / _PROFILE_ROWS), [], Cadence(), list[str]()
     for period in dataset.periods:
-        for rows in dataset.read([period], dataset.present, require_labels=False):
-            frame = rows.clean.reset_index(drop=True).assign(
-                **{_SITE: rows.site, _TIME: 0 if rows.time is None else rows.time}
-            )
+        sites = dataset.read([period], dataset.present, require_labels=False)
+        notes = notes or [note.text for note in repeat_notes(sites, dataset.calendar.name(period))]
+        for rows in sites:
+            cadence.add(rows)
+            place = {SITE: rows.site, TIME: 0 if rows.time is None else rows.time}
+            frame = rows.clean.reset_index(drop=True).assign(**place)
             numbers = frame.select_dtypes("number").dropna(axis=1, how="all")
             frames.append(frame.loc[frame.index[::step].union(pd.Index({*numbers.idxmin(), *numbers.idxmax()}))])
-    return pd.concat(frames).set_index([_SITE, _TIME]).sort_index(kind="stable")
-
-
-def _why_useless(column: pd.Series) -> str | None:
-    sites = [values for _, values in column.dropna().groupby(level=_SITE)]
-    if all(values.nunique() == 1 for values in sites):
-        return "it is empty or constant within each site"
-    if column.dtype.kind == "f":
-        if column.is_unique and (column % 1 == 0).all() and column.max() - column.min() < 2 * len(column):
-            return "it numbers the rows"
-        over_time = [values.groupby(level=_TIME).mean() for values in sites]
-        if all(len(means) > 10 and means.is_monotonic_increasing and means.is_unique for means in over_time):
-            return "it only counts up with time"
-    return None
+    return pd.concat(frames).set_index([SITE, TIME]).sort_index(kind="stable"), cadence.described, notes
 
 
 def _choose_sources(labelled: pd.Series) -> list[str]:
@@ -167,20 +187,15 @@ def _choose_sources(labelled: pd.Series) -> list[str]:
     return sorted(usable.index, key=key)
 
 
-def _rule(values: pd.Series) -> dict[str, Any]:
-    values = values[np.isfinite(values)]
-    rounded = values.round(2)  # float32 holds -999.9 only nearly
-    real = values[~rounded.isin(_PLACEHOLDERS)]
-    if real.empty:
-        return {}
-    # A placeholder stands well apart from the real values: 999 hPa is none.
-    apart = [value for value in _PLACEHOLDERS if not 3 * min(real.min(), 0) <= value <= 3 * max(real.max(), 0)]
-    found = [value for value in apart if (rounded == value).any()]
-    rule: dict[str, Any] = {"missing_values": found} if found else {}
-    values = values[~rounded.isin(found)]
-    low, high = values.min(), values.max()
-    if np.mean(values == low) >= 0.5:  # rain is mostly 0, and its next storm can be any size
-        return rule
-    digits = -math.floor(math.log10(high - low))
-    least, most = (round(float(edge), digits) for edge in widen(low, high, _MARGIN))
-    return {"min": least, "max": most, **rule}
+def _choose_period(dataset: Dataset) -> tuple[str, str]:
+    config = dataset.config
+    if not config.columns.time:
+        return "all", "there is no time column"
+    rows = np.median([count for (_, site), count in dataset.rows.items() if config.is_source(site)])
+    finished = sum(dataset.extent.is_finished(period, config.local_time()) for period in dataset.periods)
+    needed = _ROWS_FOR_A_SEASON[finished >= _SEASONS_REPEAT]
+    if not finished:
+        return "all", "the data hold no finished season"
+    if rows < needed:
+        return "all", f"a source has about {rows:,.0f} rows a season, and a season's own model needs {needed}"
+    return "season", f"the data hold {finished} finished seasons, with about {rows:,.0f} rows a source in each"

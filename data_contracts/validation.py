@@ -1,4 +1,4 @@
-"""Runs the suites on a period's rows. Findings hold counts, never values, so they may leave a site."""
+"""Runs the suites on a period's rows. Findings hold counts and placeholders, never a measured value."""
 
 import logging
 from collections import Counter
@@ -9,16 +9,21 @@ import great_expectations as gx
 import numpy as np
 import pandas as pd
 
+from data_contracts.repeats import repeat_notes
 from data_contracts.suites import column_id, row_suite, site_suite
 from drol.errors import ContractError, DataError
 from drol.io.tables.site_rows import SiteRows
+from drol.method.notes import Note
 from drol.project.config import Config
-from drol.rows.schema import Schema, refuse_identifiers
+from drol.rows.placeholders import find_placeholders, is_nines
+from drol.rows.schema import ColumnAnchor, Schema, refuse_identifiers
+from drol.rows.values import read_categories
 
 logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)  # it sets INFO at import
 
 _ROWS_PER_BATCH = 1_000_000  # a validation has a fixed cost, so small sites share one
 _MOST_SHOWN = 20
+_PLACEHOLDER = "which looks like a placeholder"
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,9 @@ def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]
                 counts.update(
                     {(member, column, problem): int(sites[member].clean[column].isna().sum()) for member in rows}
                 )
+    for member, site in enumerate(sites):
+        for column, problem, count in _unusable(config, schema, site):
+            counts[member, column, problem] += count
     breaches = [
         Breach(sites[member].site, period, column, count, problem, sites[member].origin)
         for (member, column, problem), count in sorted(counts.items())
@@ -84,12 +92,31 @@ def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]
     return breaches, checked
 
 
+def notes_on(sites: Sequence[SiteRows], period: str) -> list[Note]:
+    return [*(note for site in sites for note in site.notes), *repeat_notes(sites, period)]
+
+
 def refusal(breaches: Sequence[Breach]) -> ContractError:
     lines = [f"  {breach}" for breach in breaches[:_MOST_SHOWN]]
     if len(breaches) > _MOST_SHOWN:
         lines.append(f"  … and {len(breaches) - _MOST_SHOWN} more.")
     remedy = "Correct the data, declare a placeholder under the column's `missing_values`, or widen the contract."
+    if any(_PLACEHOLDER in breach.problem for breach in breaches):
+        remedy += " A value that only looks like a placeholder goes under the column's `real_values`."
     return ContractError("\n".join(["The data break their contract:", *lines, remedy]))
+
+
+def _unusable(config: Config, schema: Schema, rows: SiteRows) -> Iterator[tuple[str, str, int]]:
+    """(column, problem, count) for what no fit can take, whatever the contract says."""
+    for name in (name for name in rows.clean if name not in schema.categorical):
+        for value, count in find_placeholders(rows.clean[name].to_numpy()).items():
+            if value not in config.rule(name).real_values:
+                is_code = is_nines(np.array(value)) or (value < 0 and value % 1 == 0)  # any other may be a measurement
+                yield name, f"rows of {f'{value:.12g}' if is_code else 'one far-out value'}, {_PLACEHOLDER}", count
+    if rows.group is not None and (blank := read_categories(rows.group).isna().sum()):
+        yield str(config.columns.group), "gaps, and every row of a source needs a group", int(blank)
+    if isinstance(schema.anchor, ColumnAnchor) and (blank := rows.clean[schema.anchor.column].isna().sum()):
+        yield schema.anchor.column, "gaps, and every row needs its anchor", int(blank)
 
 
 def _gap_shares(rows: SiteRows, columns: list[str]) -> pd.Series:

@@ -20,10 +20,9 @@ from drol.method.settings import Ball, Settings
 from drol.method.weighing import Sources
 from drol.names import key, shown
 from drol.parallel import cores, serial_blas, thread_pool, threads_each
+from drol.rows import arguments
 from drol.rows.schema import Schema, find_categorical, refuse_identifiers
 from drol.rows.table import Table
-from drol.rows.times import read_times
-from drol.rows.values import read_numbers
 
 
 class DRoLRegressor(RegressorMixin, BaseEstimator):
@@ -123,6 +122,8 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             self._schema = self._schema.spelled_like(frame)
         clean = self._schema.clean(frame)
         refuse_identifiers(clean, categorical)
+        self._source_notes: list[str] = []
+        clean = self._without_placeholders(clean, "", self._source_notes)
         sources = self._split_sources(clean, y, site, time, group)
         if settings.prior:
             settings.prior.require_known(list(sources))
@@ -132,7 +133,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
 
         self._fit_sources(sources, settings)
         self._fitted_with = settings
-        return self._weigh(target, settings)
+        return self._weigh(*target, settings)
 
     def for_target(self, X_target: Any, y_target: Any = None, *, time: Any = None) -> Self:
         """A new fitted model for another target. No source model is refitted."""
@@ -149,14 +150,16 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             raise DataError("A setting of the source models changed since `fit`. Call `fit` again.")
         if settings.prior:
             settings.prior.require_known(list(self._labels))
-        return copy.copy(self)._weigh(self._target_table(X_target, y_target, time, settings), settings)
+        return copy.copy(self)._weigh(*self._target_table(X_target, y_target, time, settings), settings)
 
     def predict(self, X: Any, *, time: Any = None) -> Array:
         """With `time`, rows of days that no source covered get nothing that was learned for those that they did."""
         check_is_fitted(self, "weights_")
         frame = self._as_frame(X)
         with serial_blas():
-            return self._model.predict(self._schema.encode(frame, time=_times(time, len(frame))), cores(self.n_jobs))
+            return self._model.serve(
+                self._schema.encode(frame, time=arguments.times(time, len(frame))), cores(self.n_jobs)
+            )
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
@@ -192,7 +195,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
 
             self._sources = Sources(list(pool.map(hold_out, samples)), shared)
 
-    def _weigh(self, target: Table, settings: Settings) -> Self:
+    def _weigh(self, target: Table, target_notes: list[str], settings: Settings) -> Self:
         labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)
         with thread_pool(self.n_jobs) as pool:
             self._evidence = self._sources.evidence(target.canonical(), settings, labels, pool)
@@ -206,14 +209,15 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         self.worst_case_reward_ = mixture.worst_case_reward
         self.pooling_, self.expected_rmse_ = mixture.pooling, mixture.expected_rmse
         self.level_, self.radius_ = mixture.level, mixture.radius
-        self.overlap_, self.notes_ = mixture.verdict, [*self._source_notes, *(note.text for note in mixture.notes)]
+        self.overlap_ = mixture.verdict
+        self.notes_ = [*self._source_notes, *target_notes, *(note.text for note in mixture.notes)]
         for note in self.notes_:
             warnings.warn(note, DrolWarning, stacklevel=3)
         return self
 
     def _split_sources(self, clean: pd.DataFrame, y: Any, site: Any, time: Any, group: Any) -> dict[str, Table]:
-        outcome = _numbers("y", y, len(clean))
-        codes, spellings = pd.factorize(_per_row("site", site, len(clean)))
+        outcome = arguments.without_placeholders("`y`", arguments.numbers("y", y, len(clean)), self._source_notes)
+        codes, spellings = pd.factorize(arguments.per_row("site", site, len(clean)))
         codes_by_key: dict[str, list[int]] = {}
         for code, spelling in enumerate(spellings):
             codes_by_key.setdefault(key(spelling), []).append(code)
@@ -223,8 +227,8 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
                 f"`site` has {len(codes_by_key):,} different values; it needs from 1 to {limits.MAX_SOURCES}. "
                 "Is it the right column?"
             )
-        seconds = None if time is None else _seconds(_per_row("time", time, len(clean)))
-        groups = None if group is None else _per_row("group", group, len(clean))
+        seconds = None if time is None else arguments.seconds_of(arguments.per_row("time", time, len(clean)))
+        groups = None if group is None else arguments.per_row("group", group, len(clean))
         usable = ~np.isnan(outcome) if seconds is None else ~np.isnan(outcome) & ~np.isnan(seconds)
         self._labels: dict[str, Any] = {}
         sources = {}
@@ -239,18 +243,29 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
                 None if groups is None else groups.take(rows),
             ).labelled()
         dropped = len(clean) - sum(map(len, sources.values()))
-        self._source_notes = [f"{dropped} rows with no outcome, site or time were dropped."] if dropped else []
+        self._source_notes += [f"{dropped} rows with no outcome, site or time were dropped."] if dropped else []
         return sources
 
-    def _target_table(self, X_target: Any, y_target: Any, time: Any, settings: Settings) -> Table:
-        frame = self._as_frame(X_target)
-        outcome = None if y_target is None else _numbers("y_target", y_target, len(frame))
+    def _target_table(self, X_target: Any, y_target: Any, time: Any, settings: Settings) -> tuple[Table, list[str]]:
+        frame, outcome, notes = self._as_frame(X_target), None, list[str]()
+        if y_target is not None:
+            outcome = arguments.without_placeholders(
+                "`y_target`", arguments.numbers("y_target", y_target, len(frame)), notes
+            )
         if settings.fits_labels and (outcome is None or np.isnan(outcome).all()):
             raise DataError("The prior is centred on labels, but `y_target` has none. Pass some, or change the prior.")
-        return self._schema.encode(frame, outcome, _times(time, len(frame)))
+        schema = self._schema.spelled_for(frame)
+        clean = self._without_placeholders(schema.clean(frame), "the target's ", notes)
+        return schema.table(clean, outcome, arguments.times(time, len(frame))), notes
+
+    def _without_placeholders(self, clean: pd.DataFrame, whose: str, notes: list[str]) -> pd.DataFrame:
+        keep = self.learner is not None or self._schema.anchor is not None
+        for name in (name for name in self._schema.features if name not in self._schema.categorical):
+            clean[name] = arguments.without_placeholders(f"{whose}{name!r}", clean[name].to_numpy(), notes, keep=keep)
+        return clean
 
     def _name_features(self, X: Any) -> pd.DataFrame:
-        frame = _two_dimensional(X)
+        frame = arguments.two_dimensional(X)
         self.n_features_in_ = frame.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and not isinstance(X.columns, pd.RangeIndex):
@@ -262,44 +277,9 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         return frame.set_axis([f"#{rank} (column {position})" for position, rank in enumerate(ranks)], axis=1)
 
     def _as_frame(self, X: Any) -> pd.DataFrame:
-        frame = _two_dimensional(X)
+        frame = arguments.two_dimensional(X)
         if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
             return frame
         if frame.shape[1] != self.n_features_in_:
             raise DataError(f"X has {frame.shape[1]} features, but the model was fitted with {self.n_features_in_}.")
         return frame.set_axis(list(self._schema.features), axis=1)
-
-
-def _two_dimensional(X: Any) -> pd.DataFrame:
-    if np.ndim(X) != 2:
-        raise DataError(f"Features must be a frame or a 2-D array, not {np.ndim(X)}-D. Reshape with X.reshape(-1, 1).")
-    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
-
-
-def _per_row(name: str, values: Any, rows: int) -> pd.Series:
-    if np.shape(values) == (rows, 1):
-        values = np.asarray(values)[:, 0]
-    if np.shape(values) != (rows,):
-        raise DataError(f"`{name}` has shape {np.shape(values)}, but there are {rows} rows. Give one value per row.")
-    return pd.Series(values).reset_index(drop=True)
-
-
-def _numbers(name: str, values: Any, rows: int) -> Array:
-    return read_numbers({name: _per_row(name, values, rows)}, {})[name]
-
-
-def _times(time: Any, rows: int) -> Array | None:
-    if time is None:
-        return None
-    seconds = _seconds(_per_row("time", time, rows))
-    if np.isnan(seconds).any():
-        raise DataError(f"{np.isnan(seconds).sum()} of the target's rows have no time. Give every row one, or none.")
-    return seconds.astype(np.int64)
-
-
-def _seconds(time: pd.Series) -> Array:
-    """Seconds on the local clock, NaN where unknown. Plain numbers count as steps in time."""
-    if pd.api.types.is_numeric_dtype(time):
-        return time.to_numpy(float, na_value=np.nan)
-    local = read_times(time, timezone=None)
-    return np.where(local.isna(), np.nan, local.to_numpy("datetime64[s]").astype(np.int64))

@@ -6,6 +6,7 @@ MAX_FEATURES = 1_000
 MAX_CATEGORIES = 2_000
 MAX_PERIODS = 1_200
 MAX_CONFIG_BYTES = 1_000_000
+MAX_CSV_BYTES = 1_000_000_000  # of text in one file, which is held in memory while it is converted
 MAX_EXCHANGE_BYTES = 100_000_000
 
 MIN_SOURCE_ROWS = 30

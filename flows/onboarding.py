@@ -18,7 +18,7 @@ from drol.project.terms import quoted
 from flows.building import forward_targets
 from flows.fitting import weigh_targets, workers
 from flows.operation import Outcome, champion_findings, operation, tell
-from tasks.ingest import ingest, merge, warn
+from tasks.ingest import ingest, merge
 from tasks.onboarding import stage_new_sites
 from tasks.publish import publish
 from tasks.stages import is_current
@@ -33,7 +33,6 @@ def onboard(config: str, file: str, period: str | None = None) -> Outcome:
         builds = _builds_to_extend(workspace, period)
         arrived, copies = stage_new_sites(workspace, file)
         data = Dataset(workspace.config, [*workspace.data.files, *copies])
-        warn(data.stray_notes)
         sites = [data.sites.get(key(site), site) for site in arrived]
         found = [(build, _rows_of(workspace, data, build, sites)) for build in builds]
         if missing := set(sites) - {target.site for _, rows in found for target in rows}:

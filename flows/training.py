@@ -52,8 +52,8 @@ def retrain(config: str, as_of: datetime | None = None, include_current: bool = 
 def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     """A bad period stops neither the others nor the preparing of the next. It fails the run at the end."""
     config, data, calendar = workspace.config, workspace.data, workspace.config.calendar
-    workspace.require_sites()
-    warn([*data.unplaced_notes(), *data.stray_notes])
+    workspace.require_fittable()
+    warn(data.notes)
     todo = plan(request, config, data.extent, workspace.history, now)
     workspace.history = lifecycle.follow_data(workspace.history, config, data.extent)
     outcome, failures = _fit_periods(todo, calendar)

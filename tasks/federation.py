@@ -1,8 +1,8 @@
 """The four stages as federated steps: each reads one party's rows and the exchange folder."""
 
+import logging
 from pathlib import Path
 
-from drol import limits
 from drol.errors import ConfigError, DataError, RecordError, listing
 from drol.fingerprint import METHOD_VERSION
 from drol.io import codec
@@ -10,6 +10,7 @@ from drol.io.store import model_name
 from drol.io.workspace import Workspace
 from drol.method import stages
 from drol.method.combining import combine
+from drol.method.gate import SourceGate, TargetGate
 from drol.method.notes import Note
 from drol.method.records import SourceModel, TargetSummary
 from drol.method.screening import broken_notes
@@ -20,15 +21,17 @@ from drol.project.ledger import Build, Fit, TargetModel, Validation
 from drol.project.plan import training_periods
 from drol.rows.table import Table
 from tasks import task
-from tasks.ingest import validate
+from tasks.ingest import validate, warn
+
+log = logging.getLogger(__name__)
 
 
 @task
 def send_model(exchange: Exchange, site: str) -> list[Path]:
-    site, config = exchange.source_named(site), exchange.config
-    site, rows, validation = _own_rows(exchange, site)
-    model = stages.fit_source(site, rows.labelled(), exchange.schema, config.settings, cores(config.model.n_jobs))
-    return [exchange.send("model", (site,), validation, model)]
+    gate, checks = _source_gate(exchange, site)
+    _tell_concealed(exchange, gate)
+    model = gate.model(cores(exchange.config.model.n_jobs))
+    return [exchange.send("model", (gate.site,), Validation(checks, model.rows, ()), model)]
 
 
 @task
@@ -36,13 +39,11 @@ def send_summary(exchange: Exchange, site: str) -> list[Path]:
     config, models = exchange.config, exchange.models()
     if config.is_source(site):
         raise ConfigError(f"{site!r} is a source. Sources fit and correct; targets summarise.")
-    site, rows, validation = _own_rows(exchange, site)
-    covariates, labels, _ = stages.split_target(rows, config.labels_to_fit)
-    fewest = max(limits.MIN_TARGET_ROWS, config.settings.min_leaf_rows)
-    if len(covariates) < fewest or 0 < len(labels) < fewest:
-        raise DataError(f"A summary must cover at least {fewest} rows, and as many labels if it uses any.")
-    summary = stages.summarise_target(site, covariates, models, config.settings, labels)
-    return [exchange.send("summary", (site,), validation, summary)]
+    site, rows, checks = _own_rows(exchange, site)
+    gate = TargetGate(site, rows, config.settings, config.labels_to_fit)
+    _tell_concealed(exchange, gate)
+    summary = gate.summary(models)
+    return [exchange.send("summary", (site,), Validation(checks, summary.rows, ()), summary)]
 
 
 @task
@@ -54,19 +55,17 @@ def send_corrections(exchange: Exchange, site: str) -> list[Path]:
     ]
     if not summaries:
         raise RecordError(f"No target's summary is in {exchange.folder} yet.")
-    site, rows, validation = _own_rows(exchange, site)
-    rows = rows.labelled()
-    if rows.fingerprint != next(model for model in models if model.site == site).rows_fingerprint:
+    gate, checks = _source_gate(exchange, site)
+    own = next(model for model in models if model.site == gate.site)
+    if not gate.made(own):
         raise RecordError(
             f"{exchange.path('model', site).name} is stale: the rows have changed. Run `drol federate fit` again."
         )
-    held_out, sent = stages.hold_out(site, rows, models, exchange.schema), []
-    for summary in summaries:
-        if not _answered(exchange, site, summary):
-            present, _ = stages.narrow(summary, [], models, exchange.config.settings)
-            correction = stages.correct_source(held_out, present, None, exchange.config.settings)
-            sent.append(exchange.send("correction", (site, summary.site), validation, correction))
-    return sent
+    waiting = [summary for summary in summaries if not _answered(exchange, site, summary)]
+    return [
+        exchange.send("correction", (gate.site, summary.site), Validation(checks, own.rows, ()), correction)
+        for summary, correction in zip(waiting, gate.corrections(models, waiting), strict=True)
+    ]
 
 
 @task
@@ -101,12 +100,28 @@ def _answered(exchange: Exchange, site: str, summary: TargetSummary) -> bool:
         return False
 
 
-def _own_rows(exchange: Exchange, site: str) -> tuple[str, Table, Validation]:
+def _source_gate(exchange: Exchange, site: str) -> tuple[SourceGate, int]:
+    site, rows, checks = _own_rows(exchange, exchange.source_named(site))
+    return SourceGate(site, rows, exchange.schema, exchange.config.settings), checks
+
+
+def _tell_concealed(exchange: Exchange, gate: SourceGate | TargetGate) -> None:
+    if gate.concealed:
+        log.warning(
+            "No figure may rest on fewer than %d rows, so the rarest values of %s were concealed first.",
+            exchange.config.settings.min_leaf_rows,
+            listing(gate.concealed),
+        )
+
+
+def _own_rows(exchange: Exchange, site: str) -> tuple[str, Table, int]:
+    """The site as the data spell it, its rows, and the number of expectations that they met."""
     config, data = exchange.config, Workspace(exchange.config).data
     if undeclared := set(data.schema.categorical) - set(exchange.schema.categorical):
         raise ConfigError(
             f"All parties must agree on the categories. List {listing(undeclared)} under columns.categorical."
         )
+    warn(data.notes)
     own = [period for period in data.periods if data.rows[period, key(site)]]
     periods = training_periods(config.calendar, exchange.period, own) if exchange.forward else [exchange.period]
     rows = data.read(periods, [site], exchange.schema)
@@ -115,4 +130,4 @@ def _own_rows(exchange: Exchange, site: str) -> tuple[str, Table, Validation]:
             f"The data here have no rows of {site!r} for {exchange.label}; they hold {listing(data.present)}."
         )
     validation = validate(config, exchange.schema, exchange.label, rows)
-    return rows[0].site, rows[0].table(exchange.schema, config.columns.outcome), validation
+    return rows[0].site, rows[0].table(exchange.schema, config.columns.outcome), validation.expectations

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from data_contracts.validation import check, refusal
+from data_contracts.validation import check, notes_on, refusal
 from drol import limits
 from drol.io.store import SCRATCH, Store
 from drol.io.tables.dataset import Dataset
@@ -75,7 +75,7 @@ def validate(config: Config, schema: Schema, period: str, rows: Sequence[SiteRow
     breaches, expectations = check(config, schema, period, rows)
     if breaches:
         raise refusal(breaches)
-    notes = tuple(note for site in rows for note in site.notes)
+    notes = tuple(notes_on(rows, period))
     warn(notes)
     return Validation(expectations, sum(map(len, rows)), notes)
 

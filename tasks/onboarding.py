@@ -2,18 +2,19 @@
 
 from drol.errors import DataError, listing
 from drol.io.tables.dataset import Dataset
-from drol.io.tables.files import DataFile, find_files
+from drol.io.tables.files import DataFile
 from drol.io.workspace import Workspace
 from drol.names import key
 from tasks import task
-from tasks.ingest import validate
+from tasks.ingest import validate, warn
 
 
 @task
 def stage_new_sites(workspace: Workspace, file: str) -> tuple[list[str], list[DataFile]]:
     """The new sites in `file`, and copies of their rows that last only as long as this run, unless they are kept."""
     config, known, delivered = workspace.config, workspace.data, Dataset.of(workspace.config)
-    arrived = Dataset(config, find_files([config.locate(file)], config.formats.encoding))
+    arrived = Dataset.at(config, [file])
+    warn(arrived.notes)
     served = {key(site) for site in delivered.present if workspace.serving(site).champion}
     retired = [site for site in arrived.present if workspace.history.of(site).retired]
     sites = [site for site in arrived.present if not (config.is_source(site) or key(site) in served or site in retired)]
@@ -24,7 +25,5 @@ def stage_new_sites(workspace: Workspace, file: str) -> tuple[list[str], list[Da
     for period in arrived.periods:
         rows = arrived.read([period], sites, known.schema)
         validate(config, known.schema, config.calendar.name(period), rows)
-        for site in rows:
-            site.table(known.schema, config.columns.outcome)
     copies = [reader.copy_of(sites) for reader in arrived.readers if reader.file not in delivered.files]
     return sites, [workspace.store.stage_onboarded(copy) for copy in copies if copy]

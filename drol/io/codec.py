@@ -11,8 +11,10 @@ import hashlib
 import json
 import math
 import struct
+import warnings
 import zlib
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from functools import cache
@@ -174,6 +176,16 @@ def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str], versi
 @cache
 def _record_class(name: str, version: int) -> Any:
     return getattr(import_module(f"{_PACKAGE}.{_MODULES_BY_FORMAT[version][name]}"), name)
+
+
+def require_storable(learner: Any) -> None:
+    """Find out on a few made-up rows, and not after every fit, that skops refuses what the learner fits."""
+    from sklearn.base import clone
+
+    inputs = np.random.default_rng(0).random((60, 3))
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # real rows may suit it better
+        learner = clone(learner).fit(inputs, inputs[:, 0].round())
+    _dump_estimator(learner)
 
 
 def _dump_estimator(estimator: Any) -> bytes:

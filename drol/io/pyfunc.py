@@ -1,6 +1,7 @@
 """What MLflow loads: a folder of the store's own records. It imports nothing from MLflow and holds no pickle."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,12 +30,13 @@ class Clock:
     timezone: str
     date_order: str | None
     span: tuple[int, int]
+    pattern: str | None = None
 
     def read(self, frame: pd.DataFrame) -> Array:
         if not self.columns or not set(map(key, self.columns)) <= set(map(key, frame.columns)):
             return np.full(len(frame), "NaT", "datetime64[s]")
         parts = [frame.iloc[:, at].reset_index(drop=True) for at in locate(frame.columns, self.columns).values()]
-        return read_clock(parts, self.timezone, self.date_order).to_numpy("datetime64[s]")
+        return read_clock(parts, self.timezone, self.date_order, self.pattern).to_numpy("datetime64[s]")
 
 
 class Predictor:
@@ -42,22 +44,53 @@ class Predictor:
         self.model, self.clock = model, clock
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array:
-        if not isinstance(model_input, pd.DataFrame):
-            try:
-                model_input = pd.DataFrame(model_input)
-            except ValueError:
-                raise DataError("Pass a table whose columns are named like the features.") from None
-        model, rows = self.model, self.model.mixture.schema.encode(model_input)
+        model, frame = self.model, _as_frame(model_input)
+        for name in model.mixture.schema.categorical:
+            (position,) = locate(frame.columns, [name]).values()
+            known = {level for design in model.designs for level in design.levels.get(name, ())}
+            frame.isetitem(position, _as_typed(frame.iloc[:, position], known))
+        rows = model.mixture.schema.encode(frame)
         if self.clock is None:
-            return model.predict(rows, cores())
-        time, prediction = self.clock.read(model_input), np.empty(len(rows))
+            return model.serve(rows, cores())
+        time, prediction = self.clock.read(frame), np.empty(len(rows))
         undated = np.isnat(time)
-        prediction[~undated] = model.predict(rows.take(~undated).at(time[~undated]), cores())
-        prediction[undated] = model.predict(rows.take(undated), cores(), self.clock.span)
+        prediction[~undated] = model.serve(rows.take(~undated).at(time[~undated]), cores())
+        prediction[undated] = model.serve(rows.take(undated), cores(), self.clock.span)
         if undated.any() and model.calendar:
             message = f"{undated.sum()} rows have no time, so each got its mean over the model's period."
             warnings.warn(f"{message} Pass {listing(self.clock.columns)} for better ones.", DrolWarning, stacklevel=2)
         return prediction
+
+
+def _as_frame(given: Any) -> pd.DataFrame:
+    """MLflow's server hands on `inputs` and `instances` as arrays, of no dimension where a value is one row's."""
+
+    def plain(record: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in record.items()}
+
+    try:
+        if isinstance(given, pd.DataFrame):
+            return given.copy(deep=False)
+        if isinstance(given, Mapping):
+            given = plain(given)
+            return pd.DataFrame(given if any(np.ndim(value) for value in given.values()) else [given])
+        return pd.DataFrame([plain(row) for row in given] if np.asarray(given).dtype == object else given)
+    except (ValueError, TypeError, AttributeError):
+        raise DataError("Pass a table whose columns are named like the features.") from None
+
+
+def _as_typed(column: pd.Series, known: set[str]) -> pd.Series:
+    """MLflow's server reads the category 007 in a CSV body as the number 7. This finds the category again."""
+    if column.dtype.kind not in "iuf":
+        return column
+    levels = pd.Series(sorted(known), dtype="str")
+    numbers = pd.to_numeric(levels, errors="coerce")
+    if (clash := numbers.duplicated(keep=False) & numbers.isin(column.dropna())).any():
+        raise DataError(
+            f"{column.name!r} came as numbers, which cannot tell {listing(levels[clash])} apart. Send it as JSON text."
+        )
+    spelled = dict(zip(numbers, levels, strict=True))
+    return column.map({value: spelled.get(value, value) for value in column.dropna().unique()})
 
 
 def _load_pyfunc(data_path: str) -> Predictor:

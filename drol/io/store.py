@@ -15,7 +15,8 @@ from pyarrow import fs
 from drol.errors import RecordError, ServiceError
 from drol.io import codec
 from drol.io.paths import replacing, resolve
-from drol.io.tables.files import DataFile, Onboarded, find_files
+from drol.io.tables.files import DataFile, Onboarded
+from drol.io.tables.finding import find_files
 from drol.method.records import Mixture, RobustModel, SourceModel
 from drol.method.shared import SharedModel
 from drol.names import slug
@@ -134,7 +135,7 @@ class Store:
         """A copy that goes with the run's scratch files, unless `keep_onboarded` follows."""
         name = f"{SCRATCH}/{_parquet_name(parquet)}"
         self.write(name, [parquet])
-        return _as_onboarded(find_files([f"{self.location}/{name}"])[0])
+        return _as_onboarded(find_files([f"{self.location}/{name}"]).files[0])
 
     def keep_onboarded(self, staged: DataFile) -> None:
         parquet = _content(staged)
@@ -142,7 +143,7 @@ class Store:
 
     def onboarded_files(self) -> list[DataFile]:
         tables = [info for info in self._listing("onboarded") if info.extension == "parquet"]
-        return list(map(_as_onboarded, find_files([f"{self.location}/onboarded"]))) if tables else []
+        return list(map(_as_onboarded, find_files([f"{self.location}/onboarded"]).files)) if tables else []
 
     def _info(self, name: str) -> fs.FileInfo:
         return self._system.get_file_info(f"{self._root}/{name}{SUFFIX}")

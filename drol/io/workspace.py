@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from drol.errors import DataError, RecordError, listing, suggest
-from drol.io import format1
+from drol.io import codec, format1
 from drol.io.store import Store, build_name
 from drol.io.tables.dataset import Dataset
 from drol.io.tables.reader import Reader
@@ -85,8 +85,10 @@ class Workspace:
             raise DataError(f"Site {site!r} has no model. {suggest(site, known)}")
         return self.serving(site)
 
-    def require_sites(self) -> None:
-        """Catch a misspelled site or a wrong column before any work is done."""
+    def require_fittable(self) -> None:
+        """Catch a misspelled site, a wrong column or a learner that cannot be stored before any work is done."""
+        if self.config.settings.learner is not None:
+            codec.require_storable(self.config.settings.learner)
         config, targets = self.config, self.targets
         self.data.require_rows_of([*config.sources, *(site for site in targets if key(site) not in self.history.sites)])
         if not targets:

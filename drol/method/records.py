@@ -1,5 +1,6 @@
 """What the four stages hand to each other. None of these holds a row."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from drol.errors import DrolWarning, listing
 from drol.maths import Array
 from drol.maths.labels import LabelSummary
 from drol.maths.retransform import MeanCurve
@@ -16,6 +18,7 @@ from drol.method.learners import FoldModels
 from drol.method.notes import Note
 from drol.method.overlap import Overlap
 from drol.method.shared import Placement, SharedModel
+from drol.rows.placeholders import out_of_place
 from drol.rows.schema import Schema
 from drol.rows.table import Table
 
@@ -174,6 +177,25 @@ class RobustModel:
             dated = (replace(rows, time=np.full(len(rows), time)) for time in stand_in_times(span, hours))
             return np.mean([self.predict(each, threads) for each in dated], axis=0)
         return self.mixture.to_own_units(self.predict_table(rows, threads))
+
+    def without_placeholders(self, rows: Table) -> tuple[Table, Array]:
+        """The rows with a gap for each number such as −999 that no fit saw, and (n, p) marks for those."""
+        marks, real = np.zeros(rows.values.shape, bool), self.mixture.schema.real_values
+        ends = np.array([design.support[:, : len(rows.features)] for design in self.designs])
+        lows, highs = np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])
+        for at, (name, column) in enumerate(zip(rows.features, rows.values.T, strict=True)):
+            found = out_of_place(column, lows[at], highs[at])
+            marks[found, at] = ~np.isin(column[found], real.get(name, ()))
+        return replace(rows, values=np.where(marks, np.nan, rows.values)) if marks.any() else rows, marks
+
+    def serve(self, rows: Table, threads: int = 1, span: tuple[int, int] | None = None) -> Array:
+        """`predict`, for callers that have no other way to tell of placeholders."""
+        rows, marks = self.without_placeholders(rows)
+        if marks.any():
+            names = listing(repr(rows.features[position]) for position in np.flatnonzero(marks.any(axis=0)))
+            message = f"{marks.sum()} values of {names} look like placeholders, such as -999, and were read as gaps."
+            warnings.warn(message, DrolWarning, stacklevel=3)
+        return self.predict(rows, threads, span)
 
     def unfamiliar(self, rows: Table) -> Array:
         """(n, p) whether a value is a category that no fit saw, or lies far beyond the range of each."""

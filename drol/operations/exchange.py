@@ -62,9 +62,8 @@ class Exchange:
         validation: Validation,
         content: SourceModel | TargetSummary | Correction,
     ) -> Path:
-        """Write one file. The first of `sites` sends it. Validation notes name local files, so they stay behind."""
-        counts = Validation(validation.expectations, validation.rows, ())
-        parcel = Parcel(self.config.name, self.label, sites[0], self._agreement(kind), counts, content)
+        """Write one file, of what came through `drol.method.gate`. The first of `sites` sends it."""
+        parcel = Parcel(self.config.name, self.label, sites[0], self._agreement(kind), validation, content)
         with replacing(self.path(kind, *sites)) as scratch:
             scratch.write_bytes(b"".join(codec.encode(parcel, text=True)))
         return self.path(kind, *sites)
@@ -164,6 +163,7 @@ class Exchange:
             config.timezone,
             settings.of_sources,
         ]
+        shared += [schema.codes] if schema.codes else []
         if kind != "model":
             shared += [settings.anchor, settings.fits_labels]
         return fingerprint(shared, settings.density_ratio if kind == "correction" else None)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from drol.errors import ConfigError, DataError, listing, suggest
 from drol.io.paths import replacing
 from drol.io.tables.files import PARQUET, DataFile
-from drol.io.tables.reader import Piece, Reader
+from drol.io.tables.reader import Piece, Reader, as_frame
 from drol.io.workspace import Workspace
 from drol.maths import Array
 from drol.method.records import RobustModel
@@ -30,7 +30,8 @@ from drol.rows.table import Table
 _ADDED = pa.schema(
     {"prediction": pa.float64(), "model_period": pa.string(), "model_version": pa.int64(), "warning": pa.string()}
 )
-_FORMULA = r"^([=@\t\r]|[-+].*[^-+\d.,eE ])"
+_PLACEHOLDER = "a placeholder such as -999, read as a gap"
+_FORMULA, _NUMBER = r"^[-+=@\t\r]", r"^[-+]([\d., ]*([eE][-+]?\d+)?)$"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Scorer:
             raise ConfigError(f"The output {output.name} must end in .parquet or .csv.")
         as_csv = output.suffix.lower() == ".csv"
         readers = [Reader(file, self.config, needs_time=False) for file in files]
+        late_labels = [] if all(reader.only_labels for reader in readers) else [r for r in readers if r.only_labels]
+        readers = [reader for reader in readers if reader not in late_labels]
         kept = self._kept_columns(readers, as_csv)
         renamed = {name: _free_name(name, kept.names) for name in kept.names if name in _ADDED.names}
         names = [renamed.get(name, name) for name in kept.names]
@@ -78,6 +81,7 @@ class Scorer:
                     f"{listing(file.name for file in files)} has no row of a target site, so nothing was predicted."
                 )
         notes = [f"The input's column {old!r} is kept as {new!r}." for old, new in renamed.items()]
+        notes += [f"Skipped {reader.file.name}, which holds only labels." for reader in late_labels]
         return notes + [f"{count:,} {what}" for what, count in self._counts.items() if count]
 
     def _kept_columns(self, readers: list[Reader], as_csv: bool) -> pa.Schema:
@@ -113,7 +117,7 @@ class Scorer:
                 routes, size = list(self._route(piece, reader.lacks)), len(piece.raw)
                 if self._unserved:
                     continue  # only to name every such site at once
-                frame = piece.raw.select(list(dict.fromkeys(reader.headers.values()))).to_pandas(split_blocks=True)
+                frame = as_frame(piece.raw.select(list(dict.fromkeys(reader.headers.values()))))
                 frame.index += piece.first_row
                 prediction, route_of = np.full(size, np.nan), np.empty(size, int)
                 warnings = np.empty(size, object)
@@ -169,17 +173,20 @@ class Scorer:
         elif model.calendar:
             doubts.append(f"the row has no time, so it got its mean over {version.fit.period}")
         span = self.config.calendar.seconds(version.fit.period)
-        return model.predict(rows, cores(self.config.model.n_jobs), span), self._row_warnings(model, rows, doubts)
+        rows, placeholders = model.without_placeholders(rows)
+        warnings = self._row_warnings(model, rows, placeholders, doubts)
+        return model.predict(rows, cores(self.config.model.n_jobs), span), warnings
 
-    def _row_warnings(self, model: RobustModel, rows: Table, doubts: list[str]) -> Array:
+    def _row_warnings(self, model: RobustModel, rows: Table, placeholders: Array, doubts: list[str]) -> Array:
         """`doubts` hold for every row. Each row adds its own values that the fit never saw."""
         warnings, unfamiliar = np.full(len(rows), "; ".join(doubts) or None, object), model.unfamiliar(rows)
-        for position in np.flatnonzero(unfamiliar.any(axis=0)):
-            name, marked = rows.features[position], unfamiliar[:, position]
-            fault = "a category that the fit never saw" if name in rows.levels else "far beyond its fitted range"
-            warnings[marked] = [f"{f'{old}; ' if old else ''}{name!r} is {fault}" for old in warnings[marked]]
-            self._counts[f"values of {name!r} are {fault}."] += int(marked.sum())
-        in_doubt = len(rows) if doubts else int(unfamiliar.any(axis=1).sum())
+        for position in np.flatnonzero((unfamiliar | placeholders).any(axis=0)):
+            name = rows.features[position]
+            new = "a category that the fit never saw" if name in rows.levels else "far beyond its fitted range"
+            for fault, marked in ((new, unfamiliar[:, position]), (_PLACEHOLDER, placeholders[:, position])):
+                warnings[marked] = [f"{f'{old}; ' if old else ''}{name!r} is {fault}" for old in warnings[marked]]
+                self._counts[f"values of {name!r} are {fault}."] += int(marked.sum())
+        in_doubt = len(rows) if doubts else int((unfamiliar | placeholders).any(axis=1).sum())
         self._counts["predictions are in doubt. The `warning` column says why."] += in_doubt
         return warnings
 
@@ -251,4 +258,5 @@ def _as_text(column: pa.Array) -> pa.Array:
     """A leading apostrophe stops a spreadsheet from running a cell as a formula."""
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
-    return pc.replace_substring_regex(column, _FORMULA, r"'\1", max_replacements=1)
+    is_formula = pc.and_not(pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER))
+    return pc.if_else(is_formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)

@@ -1,5 +1,6 @@
 """`drol.yaml`: its keys, their defaults, and messages for what is wrong with it."""
 
+import re
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,9 @@ from drol.names import key, shown, slug
 from drol.project.periods import Calendar
 from drol.project.terms import Terms
 from drol.project.yaml_text import read_yaml, typed
+
+FILE_SITE = "file_site"  # the column that a file's name gives
+_NAME_LESS_ENDING = r"^(.+?)(?:\.(?:snappy|zstd|gz|gzip))?\.\w+?(?:(?<=csv|tsv|txt)\.\w+)?$"
 
 Name = Annotated[
     str, BeforeValidator(lambda value: shown(value) if isinstance(value, str) else value), Field(min_length=1)
@@ -38,21 +42,44 @@ class Section(BaseModel):
 
 
 class Columns(Section):
-    site: Name
+    site: Annotated[Names, Field(min_length=1)] | dict[Literal["from", "pattern"], str]
     time: Names = Field((), max_length=6)
     outcome: Name
     features: Names = Field(min_length=1, max_length=limits.MAX_FEATURES)
     categorical: Names = ()
     group: Name | None = None
 
+    @property
+    def site_columns(self) -> tuple[str, ...]:
+        return (FILE_SITE,) if isinstance(self.site, dict) else self.site
+
+    @property
+    def site_pattern(self) -> str | None:
+        """If a file's name gives its site, the first group of this."""
+        return self.site.get("pattern", _NAME_LESS_ENDING) if isinstance(self.site, dict) else None
+
+    @field_validator("site")
+    @classmethod
+    def _site_can_be_found(cls, site: Any) -> Any:
+        if isinstance(site, dict):
+            try:
+                groups = re.compile(site.get("pattern", _NAME_LESS_ENDING)).groups
+            except re.error as error:
+                raise ValueError(f"the pattern is no regular expression ({error}).") from None
+            if site.get("from") != "file_name" or groups != 1:
+                raise ValueError("write {from: file_name}, with any `pattern` holding the site in one pair of ().")
+        return site
+
     @model_validator(mode="after")
     def _roles_are_distinct(self) -> Self:
         _refuse_repeats(self.features, "features")
         features, time = set(map(key, self.features)), set(map(key, self.time))
-        for role, name in (("outcome", self.outcome), ("site column", self.site), ("group column", self.group)):
+        site = set(map(key, self.site_columns))
+        whole_site = None if self.site_columns[1:] else self.site_columns[0]
+        for role, name in (("outcome", self.outcome), ("site column", whole_site), ("group column", self.group)):
             if name and key(name) in features:
                 raise ValueError(f"the {role} {name!r} is also listed as a feature. Remove it from the features.")
-        if key(self.site) in time or key(self.outcome) in {*time, key(self.site)}:
+        if site & time or key(self.outcome) in time | site:
             raise ValueError("site, time and outcome must be different columns.")
         for name in self.categorical:
             if key(name) not in features:
@@ -65,7 +92,14 @@ class Rule(Section):
     max: float | None = None
     values: Names | None = None
     missing_values: Names = ()
+    codes: dict[Name, float] = {}
+    real_values: tuple[float, ...] = ()
     max_missing: float | None = Field(None, ge=0, le=1)
+
+    @property
+    def no_numbers(self) -> tuple[str, ...]:
+        """The cells that are not read as they stand."""
+        return (*self.missing_values, *self.codes)
 
     @model_validator(mode="after")
     def _is_satisfiable(self) -> Self:
@@ -76,8 +110,18 @@ class Rule(Section):
 
 class Formats(Section):
     decimal: Literal[".", ","] | None = None
-    date_order: Literal["day_first", "month_first"] | None = None
+    date_order: Literal["day_first", "month_first", "year_first"] | None = None
+    time: str | None = None
     encoding: str | None = None
+
+    @field_validator("time")
+    @classmethod
+    def _is_a_time_format(cls, pattern: str) -> str:
+        directives = set(re.findall("%(.?)", pattern or ""))
+        is_pattern = directives & set("YyG") and directives <= set("YyGVmbBdjUWaAwuHIpMSfzZ%")
+        if pattern and pattern not in ("unix", "unix_ms", "excel") and not is_pattern:
+            raise ValueError("write unix, unix_ms, excel, or a strftime pattern with the year, such as '%y/%m/%d'.")
+        return pattern
 
 
 class Prior(Section):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from drol.project.config import Config
 
 _CALENDAR = ("period", "hemisphere")
+_MEANS = " → "
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,14 @@ class Terms:
 
     meaning: dict[str, str]  # what the rows are; a key that cannot matter, or is left open, is absent
     features: tuple[str, ...]  # those that the model uses
-    missing_values: dict[str, tuple[str, ...]]  # by column
+    missing_values: dict[str, tuple[str, ...]]  # by column, with its codes
     method: dict[str, str]  # how it was fitted
 
     @classmethod
     def of(cls, config: "Config", features: Sequence[str] | None = None) -> "Terms":
         columns, settings = config.columns, config.settings
-        meaning = {"columns.site": key(columns.site), "columns.outcome": key(columns.outcome), "period": config.period}
+        site = columns.site_pattern or ", ".join(map(key, columns.site_columns))
+        meaning = {"columns.site": site, "columns.outcome": key(columns.outcome), "period": config.period}
         if config.period != "all":
             meaning |= {"columns.time": json.dumps(list(map(key, columns.time))), "timezone": config.timezone}
         if config.period == "season":
@@ -43,9 +45,12 @@ class Terms:
             "model.calendar": "auto" if config.model.calendar is None else str(config.model.calendar),
         }
         missing_values = {
-            key(name): tuple(sorted(map(key, rule.missing_values)))
+            key(name): (
+                *sorted(map(key, rule.missing_values)),
+                *sorted(f"{key(c)}{_MEANS}{n}" for c, n in rule.codes.items()),
+            )
             for name, rule in config.contract.items()
-            if rule.missing_values
+            if rule.no_numbers
         }
         return cls(meaning, tuple(map(key, features or columns.features)), missing_values, method)
 
@@ -55,7 +60,10 @@ class Terms:
 
     def rows_are_reusable(self, now: "Terms") -> bool:
         """Whether a new fit can learn from those stored rows. Only their features can be read anew."""
-        fixed = {"columns.group", f"contract.{now.meaning['columns.outcome']}.missing_values"}
+        fixed = {
+            "columns.group",
+            *(f"contract.{now.meaning['columns.outcome']}.{rule}" for rule in ("missing_values", "codes")),
+        }
         return not self.other_rows(now) and fixed.isdisjoint(self.changes(now))
 
     def same_calendar(self, now: "Terms") -> bool:
@@ -67,9 +75,10 @@ class Terms:
             return found
         removed = set(self.features) - set(now.features)
         placeholders = [
-            f"contract.{name}.missing_values"
+            f"contract.{name}.{'codes' if all(_MEANS in entry for entry in differing) else 'missing_values'}"
             for name in (*self.features, self.meaning["columns.outcome"])
-            if name not in removed and self.missing_values.get(name) != now.missing_values.get(name)
+            if name not in removed
+            and (differing := {*self.missing_values.get(name, ())} ^ {*now.missing_values.get(name, ())})
         ]
         return ["columns.features", *placeholders] if removed else placeholders
 

@@ -39,6 +39,10 @@ class Schema:
     anchor: Any = None  # a fitted model, when the anchor is one
     decimal: str | None = None
     spellings: Spellings = field(default_factory=dict)  # for the user's own models
+    codes: dict[str, dict[str, float]] = field(
+        default_factory=dict
+    )  # by column, the number that a cell such as T means
+    real_values: dict[str, tuple[float, ...]] = field(default_factory=dict)  # they only look like placeholders
 
     def spelled_like(self, frame: pd.DataFrame) -> "Schema":
         """Also knowing how `frame` most often spells each category that is new."""
@@ -48,12 +52,16 @@ class Schema:
             spellings[name] = {key(value): value for value in commonest_last} | self.spellings.get(name, {})
         return replace(self, spellings=spellings)
 
+    def spelled_for(self, frame: pd.DataFrame) -> "Schema":
+        """Only an anchor model needs to know how new rows spell their categories."""
+        return self.spelled_like(frame) if self.spellings and self.anchor is not None else self
+
     def clean(self, frame: pd.DataFrame, outcome: str | None = None) -> pd.DataFrame:
         """The features, and `outcome` if named, under their own names as floats and categories."""
         wanted = [*self.features, *([outcome] if outcome else [])]
         columns = {name: frame.iloc[:, position] for name, position in locate(frame.columns, wanted).items()}
         numeric = {name: column for name, column in columns.items() if name not in self.categorical}
-        cleaned: dict[str, Any] = read_numbers(numeric, self.missing_values, self.decimal)
+        cleaned: dict[str, Any] = read_numbers(numeric, self.missing_values, self.decimal, self.codes)
         for name in self.categorical:
             cleaned[name] = read_categories(columns[name], self.missing_values.get(name, ()))
         return pd.DataFrame({name: cleaned[name] for name in wanted}, copy=False)
@@ -89,8 +97,7 @@ class Schema:
         )
 
     def encode(self, frame: pd.DataFrame, outcome: Array | None = None, time: Array | None = None) -> Table:
-        schema = self.spelled_like(frame) if self.spellings and self.anchor is not None else self
-        return schema.table(self.clean(frame), outcome, time)
+        return self.spelled_for(frame).table(self.clean(frame), outcome, time)
 
     def adopt(self, rows: Table, written_by: "Schema") -> Table:
         """Rows that another schema encoded, as this one would have. A feature that they lack is all gaps."""
@@ -114,6 +121,8 @@ class Schema:
             features=tuple(name for name in self.features if name not in dropped),
             categorical=tuple(name for name in self.categorical if name not in dropped),
             missing_values={name: values for name, values in self.missing_values.items() if name not in dropped},
+            codes={name: codes for name, codes in self.codes.items() if name not in dropped},
+            real_values={name: values for name, values in self.real_values.items() if name not in dropped},
         )
 
     def to_model_scale(self, outcome: Array) -> Array:

@@ -9,8 +9,10 @@ from pandas.api import types
 from drol.errors import DataError
 from drol.maths import Array
 from drol.names import key
+from drol.rows.placeholders import is_among
 
 BLANKS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
+_MANY_NUMBERS = 10
 _TRUTH = {"true": "1", "false": "0"}
 _GAPS = "[ '’\u00a0\u202f]"
 # Spellings that only one decimal mark explains: "1,234" and "1.234" are in neither.
@@ -28,27 +30,45 @@ def looks_numeric(column: pd.Series) -> bool:
     if types.is_numeric_dtype(column):
         return True
     text = _number_text(column, ()).dropna()
-    return len(text) == 0 or text.str.fullmatch(r"\D?[-+]?[\d.,]+(e[-+]?\d+)?[%€]?").mean() > 0.5
+    is_number = text.str.fullmatch(r"[^\w\s]?[-+]?[\d.,]+(e[-+]?\d+)?[%€]?")
+    numbers, words = text[is_number].nunique(), text[~is_number].nunique()
+    # Most rows of a laboratory's column may say ND.
+    return len(text) == 0 or is_number.mean() > 0.5 or numbers >= max(_MANY_NUMBERS, 4 * words)
 
 
 def read_numbers(
-    columns: Mapping[str, pd.Series], missing: Mapping[str, Sequence[str]], decimal: str | None = None
+    columns: Mapping[str, pd.Series],
+    missing: Mapping[str, Sequence[str]],
+    decimal: str | None = None,
+    codes: Mapping[str, Mapping[str, float]] | None = None,
 ) -> dict[str, Array]:
-    """Each column as floats, with blanks and its declared `missing` values as NaN.
+    """Each column as floats, with blanks and its declared `missing` values as NaN, and its `codes` as what they mean.
 
     Columns of one table are read together, because any of them may show which decimal mark the table uses.
     """
-    texts = _number_texts(columns, missing)
+    codes = codes or {}
+    texts = _number_texts(columns, {name: [*missing.get(name, ()), *codes.get(name, ())] for name in columns})
     mark = decimal or _decimal_mark(texts) or "."
     numbers = {}
     for name, column in columns.items():
-        values = _parse(name, texts[name], mark) if name in texts else column.to_numpy(float, na_value=np.nan)
-        if missing.get(name):
-            sentinels = pd.to_numeric(pd.Series(missing[name]), errors="coerce").dropna().to_numpy(float)
-            # A float32 column holds -999.9 only approximately.
-            values = np.where(np.isin(values, [*sentinels, *sentinels.astype(np.float32)]), np.nan, values)
+        read = _parse(name, texts[name], mark) if name in texts else column.to_numpy(float, na_value=np.nan)
+        values = np.where(_is_spelled(read, missing[name]), np.nan, read) if missing.get(name) else read
+        for code, number in codes.get(name, {}).items():
+            spelled = _spelling(column).eq(key(code)).to_numpy() if name in texts else False
+            values = np.where(spelled | _is_spelled(read, [code]), number, values)
         numbers[name] = values
     return numbers
+
+
+def _is_spelled(values: Array, spellings: Sequence[str]) -> Array:
+    return is_among(values, pd.to_numeric(pd.Series(spellings), errors="coerce").dropna())
+
+
+def other_cells(column: pd.Series) -> pd.Series:
+    """The cells of a column of numbers that are neither a number, under either decimal mark, nor blank."""
+    text = _number_text(column, ()).dropna()
+    either = "|".join(f"(?:{_NUMBER.format(*marks)})" for marks in _MARKS.values())
+    return column[text.index[~text.str.fullmatch(either)]].astype("str").str.strip()
 
 
 def is_filled(column: pd.Series, missing: Sequence[str]) -> Array:
@@ -79,8 +99,12 @@ def _number_texts(columns: Mapping[str, pd.Series], missing: Mapping[str, Sequen
     }
 
 
+def _spelling(column: pd.Series) -> pd.Series:
+    return column.astype("str").str.strip().str.lower()
+
+
 def _number_text(column: pd.Series, missing: Sequence[str]) -> pd.Series:
-    text = column.astype("str").str.strip().str.lower()
+    text = _spelling(column)
     text = text.mask(text.isin([*BLANKS, "-", *map(key, missing)])).replace(_TRUTH)
     return text.str.replace("−", "-").str.replace(rf"(\d){_GAPS}(\d{{3}})", r"\1\2", regex=True)
 
@@ -109,7 +133,8 @@ def _parse(name: str, text: pd.Series, mark: str) -> Array:
         raise DataError(
             f"column {name!r} should hold numbers with {mark!r} as the decimal mark, but {wrong.sum()} values do "
             f"not, first {text[wrong].iloc[0]!r} in data row {row_number(text, wrong.to_numpy())}. "
-            "Correct them, declare them under its `missing_values`, or list it under `columns.categorical`."
+            "In its contract, give each such code a number (`codes: {'<0.5': 0.25}`) or make it a gap "
+            "(`missing_values: [UNK]`); or list the column under `columns.categorical`."
         )
     plain = text.str.replace(",", "") if mark == "." else text.str.replace(".", "").str.replace(",", ".")
     return plain.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)

@@ -38,15 +38,19 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--from", dest="origin", metavar="PATH", help="the archive, its folder or its address")
     sub = command("init", "write a config, with a contract proposed from the data")
     sub.add_argument("data", metavar="DATA", help="a file, folder, glob or s3:// address")
-    sub.add_argument("--site", required=True, metavar="COLUMN")
-    sub.add_argument("--time", metavar="COLUMN", help="or its parts: year,month,day,hour; leave out if there is none")
+    site = sub.add_mutually_exclusive_group(required=True)
+    site.add_argument("--site", metavar="COLUMN", help="or several that name it together: state,county,station")
+    site.add_argument("--site-from-file-name", action="store_true", help="each file holds one site")
+    sub.add_argument(
+        "--time", metavar="COLUMN", help="or date,clock, or year,month,day,hour; leave out if there is none"
+    )
     sub.add_argument("--outcome", required=True, metavar="COLUMN")
     sub.add_argument("--features", metavar="C,C", help="default: every usable column; quote a name that holds a comma")
     sub.add_argument("--sources", metavar="S,S", help="default: the labelled sites, or five of them if all are")
     sub.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="only needed when the numbers leave it open")
-    sub.add_argument(
-        "--date-order", choices=["day_first", "month_first"], help="only needed when the dates leave it open"
-    )
+    orders = ["day_first", "month_first", "year_first"]
+    sub.add_argument("--date-order", choices=orders, help="only needed when the dates leave it open")
+    sub.add_argument("--time-format", metavar="FORMAT", help="a strftime pattern, unix, unix_ms or excel")
     sub.add_argument("--encoding", help="only needed for text that is not UTF-8, UTF-16 or Windows-1252")
     command("validate", "check the data against the contract").add_argument("--period")
     sub = command("run", "fit, log and register one period, and prepare the next")

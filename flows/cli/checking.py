@@ -12,6 +12,7 @@ from flows.servers.services import prefect_api
 log = logging.getLogger(__name__)
 
 ALERT = 3
+_MOST_NOTES = 20
 
 
 def validate(options: Namespace) -> Result:
@@ -20,32 +21,24 @@ def validate(options: Namespace) -> Result:
         from drol.io.workspace import Workspace
 
         workspace = Workspace(config)
-        workspace.require_sites()
-        from data_contracts.validation import check, refusal
+        workspace.require_fittable()
+        from data_contracts.cadence import time_lines
+        from data_contracts.review import review
         from drol.project.plan import period_named
 
-    data, rows, breaches = workspace.data, [], []
-    notes = [note.text for note in (*data.unplaced_notes(), *data.stray_notes)]
-    for period in [period_named(options.period, data.extent)] if options.period else data.periods:
-        name, sites = config.calendar.name(period), data.read([period], [*config.sources, *workspace.targets])
-        found, expectations = check(config, data.schema, name, sites)
-        breaches += found
-        notes += [note.text for site in sites for note in site.notes]
-        rows.append(
-            {
-                "period": name,
-                "sites": len(sites),
-                "rows": sum(map(len, sites)),
-                "expectations": expectations,
-                "finished": data.extent.is_finished(period, config.local_time()),
-            }
-        )
-    for note in notes:
-        log.warning(note)
-    if breaches:
-        raise refusal(breaches)
-    table = [{**row, "finished": "yes" if row["finished"] else "no"} for row in rows]
-    return Result({"passed": True, "periods": rows, "notes": notes}, table, ["The data meet their contract."])
+    data = workspace.data
+    found = review(
+        data, [period_named(options.period, data.extent)] if options.period else data.periods, workspace.targets
+    )
+    for note in found.notes[:_MOST_NOTES]:
+        log.warning("%s", note)
+    if found.notes[_MOST_NOTES:]:
+        log.warning("%d more notes are in the output of --json.", len(found.notes) - _MOST_NOTES)
+    if found.error:
+        raise found.error
+    table = [{**row, "finished": "yes" if row["finished"] else "no"} for row in found.periods]
+    result = {"passed": True, "periods": found.periods, "times": found.times, "notes": found.notes}
+    return Result(result, table, [*time_lines(found.times), "The data meet their contract."])
 
 
 def evaluate(options: Namespace) -> Result:

@@ -16,14 +16,13 @@ log = logging.getLogger(__name__)
 def predict(options: Namespace) -> Result:
     config, output = load_config(options.config), Path(options.output)
     with quick_imports():
-        from drol.io.tables.files import find_files
+        from drol.io.tables.finding import find_files
         from drol.io.workspace import Workspace
         from drol.operations.predicting import Scorer
 
     scorer = Scorer(Workspace(config), skip_unknown=options.skip_unknown)
-    notes = scorer.write(
-        find_files([absolute(options.file)], config.formats.encoding, str(config.workspace_path)), output
-    )
+    found = find_files([absolute(options.file)], config)
+    notes = [*found.notes, *scorer.write(found.files, output)]
     for note in notes:
         log.warning(note)
     rows = [

@@ -6,13 +6,22 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from drol.errors import ConfigError
+from drol.errors import ConfigError, DataError
 from drol.project.config import load_config
 from flows.cli.display import Result
 from flows.cli.running import quick_imports
 from flows.servers.services import prefect_api
 
 log = logging.getLogger(__name__)
+
+_FLAGS = {  # by what a message says of the config
+    "{date_order:": "--date-order",
+    "{time:": "--time-format",
+    "formats.time": "--time-format",
+    "{decimal:": "--decimal",
+    "formats.encoding": "--encoding",
+    "{from: file_name}": "--site-from-file-name",
+}
 
 
 def demo(options: Namespace) -> Result:
@@ -57,6 +66,7 @@ def example(options: Namespace) -> Result:
 
 
 def init(options: Namespace) -> Result:
+    from data_contracts.cadence import time_lines
     from data_contracts.proposal import propose
     from drol.io.paths import write_text
 
@@ -64,24 +74,35 @@ def init(options: Namespace) -> Result:
     if path.exists():
         raise ConfigError(f"{path} exists. Remove it, or name another file with -c.")
     columns = {
-        "site": options.site,
+        "site": {"from": "file_name"} if options.site_from_file_name else _names(options.site),
         "time": _names(options.time),
         "outcome": options.outcome,
         "features": _names(options.features),
     }
-    formats = {name: value for name in ("decimal", "date_order", "encoding") if (value := getattr(options, name))}
-    write_text(path, propose(path, options.data, columns, _names(options.sources), formats))
+    given = {"decimal": options.decimal, "date_order": options.date_order, "time": options.time_format}
+    formats = {name: value for name, value in {**given, "encoding": options.encoding}.items() if value}
+    try:
+        proposal = propose(path, options.data, columns, _names(options.sources), formats)
+    except DataError as error:
+        flags = [flag for setting, flag in _FLAGS.items() if setting in str(error)]
+        raise DataError(f"{error} With `drol init`, that is {' or '.join(flags)}." if flags else str(error)) from None
+    write_text(path, proposal.text)
     config = load_config(path)
+    for note in proposal.notes:
+        log.warning("%s", note)
     data = {
         "config": str(path),
         "sources": config.sources,
         "features": config.columns.features,
         "period": config.period,
+        "times": proposal.times,
+        "notes": proposal.notes,
     }
     lines = [
         f"Sources: {', '.join(config.sources)}",
         f"Features: {', '.join(config.columns.features)}",
-        f"Period: {config.period}",
+        *time_lines(proposal.times),
+        f"Period: {config.period}, as {proposal.why_period}.",
     ]
     return Result(data, lines=[*lines, f"Wrote {options.config}. Read it over, then run `drol backfill`."])
 

@@ -70,7 +70,7 @@ def test_extreme_labels_that_a_feature_explains_are_kept(hours):
 def test_as_many_extreme_labels_that_nothing_explains_are_pulled_in():
     rows = sources(AGREEING, rows=3000)
     with pytest.warns(DrolWarning, match="20 extreme labels at a"):
-        model = fit(rows.assign(y=rows.y.mask(rows.index.isin(np.arange(20) * 131), -9999)), AT)
+        model = fit(rows.assign(y=rows.y.mask(rows.index.isin(np.arange(20) * 131), -8765)), AT)
     assert rmse(model.predict(AT), AT) < 0.6
 
 

@@ -79,7 +79,7 @@ class Mirror:
         self.tracker.fill(run, digest, lambda: run_content.of_version(version, mixture, build), again=not is_whole)
         if not is_whole:
             config, span = self.config, self.config.calendar.seconds(fit.period)
-            clock = Clock(config.columns.time, config.timezone, config.formats.date_order, span)
+            clock = Clock(config.columns.time, config.timezone, config.formats.date_order, span, config.formats.time)
             log_model(self.client, run_id, self.tracker.store, mixture, clock)
         if registered:
             return registered

@@ -11,10 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from drol import limits
-from drol.errors import DataError, suggest
-from drol.io.tables.files import DataFile, find_files
+from drol.errors import DataError, listing, suggest
+from drol.io.tables.files import DataFile
+from drol.io.tables.finding import find_files
+from drol.io.tables.joining import join
 from drol.io.tables.reader import Reader
-from drol.io.tables.site_rows import SiteRows, join
+from drol.io.tables.site_rows import SiteRows
 from drol.io.tables.survey import describe_strays, refuse_too_many_sites, survey
 from drol.method.notes import Note
 from drol.names import key
@@ -26,8 +28,8 @@ from drol.rows.schema import ColumnAnchor, Schema
 
 
 class Dataset:
-    def __init__(self, config: Config, files: Sequence[DataFile]) -> None:
-        self.config, self.calendar = config, config.calendar
+    def __init__(self, config: Config, files: Sequence[DataFile], file_notes: Sequence[str] = ()) -> None:
+        self.config, self.calendar, self._file_notes = config, config.calendar, file_notes
         config_json = config.model_dump_json()
         self.readers = [_reader(file, config_json) for file in files]
         self._stray_from = self._find_strays()
@@ -48,9 +50,12 @@ class Dataset:
     @classmethod
     def of(cls, config: Config, onboarded: Sequence[DataFile] = ()) -> "Dataset":
         """The config's data, and any copies of onboarded files."""
-        locations = [config.locate(location) for location in config.data]
-        files = find_files(locations, config.formats.encoding, skip=str(config.workspace_path))
-        return cls(config, [*files, *onboarded])
+        return cls.at(config, config.data, onboarded)
+
+    @classmethod
+    def at(cls, config: Config, locations: Sequence[str], onboarded: Sequence[DataFile] = ()) -> "Dataset":
+        found = find_files([config.locate(location) for location in locations], config)
+        return cls(config, [*found.files, *onboarded], found.notes)
 
     @property
     def files(self) -> list[DataFile]:
@@ -80,9 +85,9 @@ class Dataset:
         present = set(map(key, self.present))
         for site in sites:
             if key(site) not in present:
-                raise DataError(
-                    f"Site {site!r} has no rows in column {self.config.columns.site!r}. {suggest(site, self.present)}"
-                )
+                column = listing(map(repr, self.config.columns.site_columns))
+                said = [f"Site {site!r} has no rows in column {column}.", suggest(site, self.present)]
+                raise DataError(" ".join([*said, *self._file_notes]))
 
     @cached_property
     def schema(self) -> Schema:
@@ -93,6 +98,8 @@ class Dataset:
         """The features that some source had in those periods. Adding a feature thus refits no period before it."""
         features = set(self.config.columns.features)
         readers = [reader for reader, found in self.surveys.items() if not found.labelled.keys().isdisjoint(periods)]
+        if any(reader.only_labels for reader in readers):
+            readers = self._holding(periods)
         found = {name for reader in readers for name in features - reader.lacks}
         if found and isinstance(self.schema.anchor, ColumnAnchor):
             found.add(self.schema.anchor.column)
@@ -100,14 +107,14 @@ class Dataset:
 
     def late_features(self, periods: Collection[int]) -> tuple[str, ...]:
         """The features that some file of those periods lacks."""
-        readers = [reader for reader, found in self.surveys.items() if not found.groups.keys().isdisjoint(periods)]
-        return tuple(sorted({name for reader in readers for name in reader.lacks}))
+        return tuple(sorted({name for reader in self._holding(periods) for name in reader.lacks}))
 
-    def unplaced_notes(self) -> list[Note]:
+    @property
+    def notes(self) -> list[Note]:
+        """On the files and rows that are not read."""
         counts = [(reader.file.name, found.unplaced) for reader, found in self.surveys.items()]
-        return [
-            Note("rows", f"{name}: {count} rows with no site or time were dropped.") for name, count in counts if count
-        ]
+        unplaced = [f"{name}: {count} rows with no site or time were dropped." for name, count in counts if count]
+        return [*(Note("rows", text) for text in (*self._file_notes, *unplaced)), *self.stray_notes]
 
     @cached_property
     def stray_notes(self) -> list[Note]:
@@ -127,19 +134,21 @@ class Dataset:
     ) -> list[SiteRows]:
         """The rows of `sites` in `periods`. Only the files, row groups and columns that hold them are read."""
         wanted, schema = set(map(key, sites)), schema or self.schema
+        has_features = not all(reader.only_labels for reader in self.readers)
 
         def read_file(reader: Reader) -> list[SiteRows]:
             here = {key(site) for period, site in self.surveys[reader].rows if period in periods} & wanted
             if not here:
                 return []
             with reader.file.blamed():
-                reader.require(name for name in schema.features if not self._predates(reader, name))
-                if require_labels:
+                if not (reader.only_labels and has_features):
+                    reader.require(name for name in schema.features if not self._predates(reader, name))
+                if require_labels and not reader.only_labels:
                     self._require_labels(reader, here)
                 return self._read_file(reader, periods, here, schema)
 
         def join_site(site: str) -> SiteRows:
-            joined = join(parts.pop(site), schema)
+            joined = join(parts.pop(site), schema, is_source=self.config.is_source(site))
             pa.default_memory_pool().release_unused()  # or Arrow keeps the freed pieces beside their joined copy
             return joined
 
@@ -148,6 +157,11 @@ class Dataset:
             for part in chain.from_iterable(pool.map(read_file, self.readers)):
                 parts.setdefault(key(part.site), []).append(part)
             return list(pool.map(join_site, sorted(parts)))
+
+    def _holding(self, periods: Collection[int]) -> list[Reader]:
+        """The files that have features in those periods."""
+        surveys = self.surveys.items()
+        return [r for r, found in surveys if not r.only_labels and not found.groups.keys().isdisjoint(periods)]
 
     def _predates(self, reader: Reader, feature: str) -> bool:
         """Whether the file lacks a feature because it is older, and has not just lost the column."""
@@ -166,9 +180,13 @@ class Dataset:
 
     def _require_labels(self, reader: Reader, sites: set[str]) -> None:
         sources = [site for site in self.config.sources if key(site) in sites]
-        for needed in (self.config.columns.outcome, self.config.columns.group):
+        outcome = None if any(other.only_labels for other in self.readers) else self.config.columns.outcome
+        for needed in (outcome, self.config.columns.group):
             if sources and needed and needed not in reader.headers:
-                raise DataError(f"column {needed!r} is missing, and the file has rows of the source {sources[0]!r}.")
+                raise DataError(
+                    f"column {needed!r} is missing, and the file has rows of the source {sources[0]!r}. "
+                    + suggest(needed, reader.file.schema.names)
+                )
 
     def _read_file(self, reader: Reader, periods: Collection[int], sites: set[str], schema: Schema) -> list[SiteRows]:
         group_header, parts = reader.headers.get(self.config.columns.group or ""), []
@@ -185,10 +203,12 @@ class Dataset:
             clean = reader.clean(frame, schema, with_outcome=True)
             for index, own in pd.Series(rows).groupby(owner[rows]).indices.items():
                 site = self.sites[site_keys[index]]
-                group = frame[group_header].take(own) if group_header and self.config.is_source(site) else None
+                group = frame[group_header].take(own) if group_header else None
                 own_rows = clean if len(own) == len(clean) else clean.take(own)
                 time = piece.time[rows[own]] if self.config.columns.time else None
-                parts.append(SiteRows(site, own_rows, time, group, (reader.file,), reader.lacks))
+                parts.append(
+                    SiteRows(site, own_rows, time, group, (reader.file,), reader.lacks, (), reader.only_labels)
+                )
         return parts
 
     def _mostly_text(self, feature: str) -> bool:
@@ -216,6 +236,8 @@ def schema_of(config: Config, text_features: Collection[str] = ()) -> Schema:
         features=features,
         categorical=tuple(name for name in features if key(name) in declared or config.rule(name).values is not None),
         missing_values={name: values for name in config.measured if (values := config.rule(name).missing_values)},
+        codes={name: codes for name in config.measured if (codes := config.rule(name).codes)},
+        real_values={name: real for name in features if (real := config.rule(name).real_values)},
         transform=config.outcome_transform,
         anchor=config.settings.anchor_model,
     )

@@ -1,36 +1,25 @@
-"""The one way in for tables: finds Parquet and CSV files and reads them in pieces."""
+"""The one way in for tables: a Parquet or CSV file, read in pieces."""
 
-import glob
-import io
 import json
-import logging
-import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from fnmatch import fnmatchcase
 from functools import cache
-from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from drol.errors import DataError
 from drol.io.paths import resolve
+from drol.io.tables.delimited import as_parquet_file
 from drol.names import key
 
-log = logging.getLogger(__name__)
-
 PARQUET = (".parquet", ".pq", ".parq")
-_TEXT = (".csv", ".tsv", ".csv.gz")
-_SPREADSHEETS = (".xlsx", ".xls", ".ods")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+SPREADSHEETS = (".xlsx", ".xls", ".ods")
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz", ".xz")
 _BATCH_ROWS = 262_144
-_HEADER_WITHIN = 20  # rows
 
 
 @dataclass(frozen=True)
@@ -52,6 +41,7 @@ class DataFile:
     stamp: tuple[int, int | None]  # size and modification time, so that caches notice a change
     encoding: str | None = None
     onboarded: Onboarded | None = None
+    added: tuple[tuple[str, str], ...] = ()  # further columns, each with one value
 
     @property
     def name(self) -> str:
@@ -61,6 +51,18 @@ class DataFile:
             return f"{folders[-1]}/{name} (the store's copy of {self.onboarded.origin})"
         return "/".join([*(folder for folder in folders if "=" in folder), name])
 
+    @property
+    def is_parquet(self) -> bool:
+        return self.location.lower().endswith(PARQUET)
+
+    @property
+    def is_empty_part(self) -> bool:
+        """Warehouses write a sound file for a partition with no rows. A bare header is more often a failed export."""
+        if not (self.is_parquet or PurePosixPath(self.location).name.startswith("part-")):
+            return False
+        with self.blamed():
+            return not _footer(self)[1]
+
     @contextmanager
     def blamed(self) -> Iterator[None]:
         """Put this file's name on whatever goes wrong with it."""
@@ -68,56 +70,48 @@ class DataFile:
             yield
         except DataError as error:
             raise DataError(f"{self.name}: {error}") from None
-        except (pa.ArrowException, OSError) as error:
-            raise DataError(f"{self.name} cannot be read; it may be truncated. Deliver it again. ({error})") from None
+        except (pa.ArrowException, OSError, MemoryError) as error:
+            is_cut = any(sign in str(error) for sign in ("magic bytes", "Truncated", "smaller than"))
+            cause = "; it may be truncated. Deliver it again." if is_cut else "."
+            raise DataError(f"{self.name} cannot be read{cause} ({str(error) or 'out of memory'})") from None
 
     @property
     def schema(self) -> pa.Schema:
-        return _schema(self)
+        stored = _footer(self)[0]
+        return pa.schema([*stored, *((name, pa.string()) for name in self._constants(stored))])
 
     def batches(
         self, columns: Sequence[str] | None = None, groups: Iterable[int] | None = None
     ) -> Iterator[tuple[int, int, pa.Table]]:
         """(row group, number of the first row, rows) for pieces of the file, in order."""
         wanted = self.schema.names if columns is None else list(dict.fromkeys(columns))
-        chosen = None if groups is None else set(groups)
+        chosen, schema = None if groups is None else set(groups), _footer(self)[0]
+        stored, constants = [name for name in wanted if name in schema.names], self._constants(schema)
         with _open(self) as parquet:
-            stored = [name for name in wanted if name in parquet.schema_arrow.names]
             first = 0
             for group in range(parquet.num_row_groups):
                 if chosen is None or group in chosen:
                     start = first
                     for batch in parquet.iter_batches(_BATCH_ROWS, [group], stored):
-                        table = pa.Table.from_batches([batch]).replace_schema_metadata()
-                        for name, value in self._partitions().items():
-                            if name in wanted and name not in stored:
-                                table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
-                        yield group, start, table
-                        start += len(batch)
+                        names, size = batch.schema.names, len(batch)
+                        kinds = dict(zip(schema.names, schema.types, strict=True))
+                        arrays = [array.cast(kinds[name]) for name, array in zip(names, batch.columns, strict=True)]
+                        added = [name for name in constants if name in wanted]
+                        arrays += [pa.repeat(pa.scalar(constants[name], pa.string()), size) for name in added]
+                        yield group, start, pa.table(arrays, [*names, *added])
+                        start += size
                 first += parquet.metadata.row_group(group).num_rows
 
-    def _partitions(self) -> dict[str, str | None]:
-        pairs = (unquote(folder).partition("=") for folder in PurePosixPath(self.location).parts[:-1])
-        return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, found, value in pairs if found}
-
-
-def find_files(locations: Sequence[str], encoding: str | None = None, skip: str | None = None) -> list[DataFile]:
-    """The tables at each absolute file, folder, glob or s3:// address, less any under the folder `skip`."""
-    files: dict[str, DataFile] = {}
-    for location in locations:
-        prefix = "s3://" if location.startswith("s3://") else ""
-        try:
-            found = [info for info in _list(location) if not (skip and f"{prefix}{info.path}".startswith(f"{skip}/"))]
-        except OSError as error:
-            raise DataError(f"{location} cannot be listed: {error}") from None
-        if not found:
-            raise DataError(f"There is no Parquet or CSV file at {location}.")
-        for info in sorted(found, key=lambda info: info.path):
-            file = DataFile(prefix + info.path, (info.size, info.mtime_ns), encoding)
-            if file.location in files:
-                log.warning("%s is matched twice and is read once.", file.name)
-            files[file.location] = file
-    return list(files.values())
+    def _constants(self, stored: pa.Schema) -> dict[str, str | None]:
+        """The hive partitions and the `added` columns that the file itself lacks."""
+        folders = (unquote(folder).partition("=") for folder in PurePosixPath(self.location).parts[:-1])
+        pairs, present = (
+            [*((n, value) for n, found, value in folders if found), *self.added],
+            set(map(key, stored.names)),
+        )
+        return {
+            n: None if value == "__HIVE_DEFAULT_PARTITION__" else value for n, value in pairs if key(n) not in present
+        }
 
 
 def as_parquet(table: pa.Table, onboarded: Onboarded) -> bytes:
@@ -126,88 +120,28 @@ def as_parquet(table: pa.Table, onboarded: Onboarded) -> bytes:
     return bytes(buffer.getvalue())
 
 
-def _list(location: str) -> Iterator[fs.FileInfo]:
-    system, path = resolve(location)
-    info = system.get_file_info(path)
-    if info.type == fs.FileType.File:
-        yield info
-    elif info.type == fs.FileType.Directory:
-        for entry in system.get_file_info(fs.FileSelector(path, recursive=True)):
-            parts = PurePosixPath(entry.path).relative_to(path).parts
-            hidden = any(part.startswith((".", "_", "~$")) and "=" not in part for part in parts)
-            if entry.is_file and not hidden and entry.path.lower().endswith(PARQUET + _TEXT + _SPREADSHEETS):
-                yield entry
-    elif isinstance(system, fs.LocalFileSystem):
-        for match in glob.glob(path, recursive=True):
-            yield from _list(match) if Path(match).exists() else ()
-    elif glob.has_magic(path):
-        root = re.split(r"[*?\[]", path)[0].rpartition("/")[0]
-        entries = system.get_file_info(fs.FileSelector(root, recursive=True))
-        yield from (entry for entry in entries if entry.is_file and fnmatchcase(entry.path, path.replace("**/", "*")))
-
-
 @cache
-def _schema(file: DataFile) -> pa.Schema:
+def _footer(file: DataFile) -> tuple[pa.Schema, int]:
+    """The columns, in types that Arrow can compute with, and the number of rows."""
     with _open(file) as parquet:
-        schema = parquet.schema_arrow.remove_metadata()
-    present = set(map(key, schema.names))
-    return pa.schema([*schema, *((name, pa.string()) for name in file._partitions() if key(name) not in present)])
+        instants = {column.path for column in parquet.schema if column.physical_type == "INT96"}  # Spark's are in UTC
+        fields = []
+        for field in parquet.schema_arrow:
+            if field.name in instants:
+                field = field.with_type(pa.timestamp("us", "UTC"))
+            fields.append(field.with_type(pa.string()) if pa.types.is_string_view(field.type) else field)
+        return pa.schema(fields), parquet.metadata.num_rows
 
 
 @contextmanager
 def _open(file: DataFile) -> Iterator[pq.ParquetFile]:
     if not file.stamp[0]:
         raise DataError("the file is empty. Deliver it again, or remove it.")
-    if file.location.lower().endswith(_SPREADSHEETS):
+    if file.location.lower().endswith(SPREADSHEETS):
         raise DataError("spreadsheets are not read. Save the sheet as CSV, and move this file away.")
-    system, path = resolve(file.location if file.location.lower().endswith(PARQUET) else str(_csv_as_parquet(file)))
+    if file.location.lower().endswith(_ARCHIVES):
+        raise DataError("this is an archive. Unpack it, and name the tables that it holds.")
+    location = file.location if file.is_parquet else str(as_parquet_file(file.location, file.stamp, file.encoding))
+    system, path = resolve(location)
     with system.open_input_file(path) as source:
-        yield pq.ParquetFile(source)
-
-
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="drol-")
-
-
-@cache
-def _csv_as_parquet(file: DataFile) -> Path:
-    """Every cell stays text here: `drol.rows.values` and `drol.rows.times` give it meaning, as they do for Parquet."""
-    import charset_normalizer
-    import duckdb
-
-    folder = Path(tempfile.mkdtemp(dir=_scratch().name))
-    system, path = resolve(file.location)
-    encoding = file.encoding
-    try:
-        with system.open_input_stream(path) as source:
-            content = source.read()
-        guess = None if encoding else charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
-        encoding = encoding or (guess.encoding if guess else "utf_8")
-        with (folder / "text").open("w", encoding="utf-8") as text:
-            text.writelines(filter(str.strip, io.TextIOWrapper(io.BytesIO(content), encoding)))
-        del content, guess
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            cells = database.read_csv(str(folder / "text"), header=False, all_varchar=True, quotechar='"', comment="")
-            _write_below_header(cells.to_arrow_reader(65_536), folder / "table.parquet")
-    except (UnicodeError, LookupError):
-        raise DataError(f"this is no table, or not text in {encoding}. Set `formats: {{encoding: ...}}`.") from None
-    except duckdb.Error as error:
-        detail = " ".join(str(error).replace(str(folder / "text"), file.name).split("Possible")[0].split())[:300]
-        raise DataError(f"this is no regular table; it may be truncated. Deliver it again. ({detail})") from None
-    (folder / "text").unlink()
-    return folder / "table.parquet"
-
-
-def _write_below_header(cells: pa.RecordBatchReader, path: Path) -> None:
-    """The header is the first of the fullest rows, so a title above it does no harm."""
-    first = next(iter(cells), None)
-    if first is None or first.num_columns < 2:
-        raise DataError("this is no table, or its rows differ in length. Check that it was saved whole.")
-    top = [list(row.values()) for row in first.slice(0, _HEADER_WITHIN).to_pylist()]
-    filled = [sum(bool(cell and cell.strip()) for cell in row) for row in top]
-    header = next(position for position, count in enumerate(filled) if count >= 0.7 * max(filled) - 0.5)
-    names = [(cell or "").strip("\ufeff ") or f"unnamed {position + 1}" for position, cell in enumerate(top[header])]
-    with pq.ParquetWriter(path, pa.schema([(name, pa.string()) for name in names])) as writer:
-        for batch in chain([first.slice(header + 1)], cells):
-            writer.write_batch(batch.rename_columns(names))
+        yield pq.ParquetFile(source, coerce_int96_timestamp_unit="us")

@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drol.io.tables.files import DataFile, Onboarded, as_parquet
+from drol.io.tables.sites import locate_site, read_sites, with_site
 from drol.maths import Array
-from drol.names import key, shown
+from drol.names import key
 from drol.project.config import Config
 from drol.rows.schema import Schema, find_categorical, locate
-from drol.rows.times import find_date_order, read_clock
+from drol.rows.time_text import find_date_order
+from drol.rows.times import read_clock
 from drol.rows.values import find_decimal_mark
 
 
@@ -38,26 +40,38 @@ class Piece:
     def frame(self, rows: Array | None = None) -> pd.DataFrame:
         """The chosen positions, indexed by their row number in the file."""
         whole = rows is None or len(rows) == len(self.raw)
-        frame = (self.raw if whole else self.raw.take(rows)).to_pandas(split_blocks=True)
+        frame = as_frame(self.raw if whole else self.raw.take(rows))
         frame.index = self.first_row + (frame.index if whole else pd.Index(rows))
         return frame
 
 
 class Reader:
     def __init__(self, file: DataFile, config: Config, *, needs_time: bool = True) -> None:
-        self.file, self.config = file, config
         columns = config.columns
         with file.blamed():
-            headers = file.schema.names
+            self.file, self.config = with_site(file, columns), config
+            headers = self.file.schema.names
             present = set(map(key, headers))
             self.has_outcome = key(columns.outcome) in present
             self.time = columns.time if needs_time or present >= set(map(key, columns.time)) else ()
             self.lacks = frozenset(name for name in columns.features if key(name) not in present)
-            wanted = [columns.site, *self.time, *(name for name in columns.features if name not in self.lacks)]
+            wanted = [*self.time, *(name for name in columns.features if name not in self.lacks)]
             wanted += [columns.outcome] if self.has_outcome else []
             wanted += [columns.group] if columns.group and key(columns.group) in present else []
-            self.headers = {name: headers[position] for name, position in locate(headers, wanted).items()}
-        self.missing_values = {name: config.rule(name).missing_values for name in config.measured}
+            positions = locate_site(headers, columns) | locate(headers, wanted)
+            self.headers = {name: headers[position] for name, position in positions.items()}
+        self._site = [self.headers[name] for name in columns.site_columns]
+        self._no_numbers = {name: config.rule(name).no_numbers for name in config.measured}
+
+    @property
+    def only_labels(self) -> bool:
+        """Whether it gives outcomes for rows that other files hold."""
+        columns = self.config.columns
+        return (
+            self.has_outcome
+            and bool(self.time)
+            and self.lacks >= {*columns.features} - {*self.time, *columns.site_columns}
+        )
 
     def require(self, features: Iterable[str]) -> None:
         """Refuse the file if it lacks one of these. Any other feature that it lacks is read as gaps."""
@@ -76,23 +90,21 @@ class Reader:
     def categorical(self) -> tuple[str, ...]:
         with self.file.blamed():
             texts = {name: text for name, text in self.text_columns.items() if name != self.config.columns.outcome}
-            return find_categorical({name: text[~text.isin(self.missing_values[name])] for name, text in texts.items()})
+            return find_categorical({name: text[~text.isin(self._no_numbers[name])] for name, text in texts.items()})
 
     def pieces(self, groups: Iterable[int] | None = None, *, columns: list[str] | None = None) -> Iterator[Piece]:
         """Pieces with the config's columns, or with the raw `columns` given."""
-        site, times = self.headers[self.config.columns.site], [self.headers[name] for name in self.time]
-        wanted = list(self.headers.values()) if columns is None else [*columns, site, *times]
+        times = [self.headers[name] for name in self.time]
+        wanted = list(self.headers.values()) if columns is None else [*columns, *self._site, *times]
         for group, first_row, raw in self.file.batches(wanted, groups):
-            codes, spellings = pd.factorize(raw[site].to_pandas())
-            sites = [shown(spelling) for spelling in spellings]
-            blank = [position for position, name in enumerate(sites) if not name]
+            codes, sites = read_sites(as_frame(raw.select(self._site)))
             index = pd.RangeIndex(first_row, first_row + len(raw))
-            parts = [raw[name].to_pandas().rename(name).set_axis(index) for name in times]
+            parts = [part.set_axis(index) for _, part in as_frame(raw.select(times)).items()]
             if parts:
-                time = read_clock(parts, self.config.timezone, self._date_order).to_numpy()
+                time = read_clock(parts, self.config.timezone, self.date_order, self.config.formats.time).to_numpy()
             else:
                 time = np.full(len(raw), "NaT" if self.config.columns.time else 0, "datetime64[s]")
-            yield Piece(group, first_row, raw, sites, np.where(np.isin(codes, blank), -1, codes), time)
+            yield Piece(group, first_row, raw, sites, codes, time)
 
     def clean(self, frame: pd.DataFrame, schema: Schema, *, with_outcome: bool = False) -> pd.DataFrame:
         outcome = self.config.columns.outcome
@@ -102,8 +114,7 @@ class Reader:
         return clean.assign(**{outcome: np.nan}) if with_outcome and not self.has_outcome else clean
 
     def sites(self) -> set[str]:
-        header = self.headers[self.config.columns.site]
-        return {shown(site) for _, _, raw in self.file.batches([header]) for site in pc.unique(raw[header]).to_pylist()}
+        return {site for _, _, raw in self.file.batches(self._site) for site in read_sites(as_frame(raw))[1]}
 
     def copy_of(self, sites: Iterable[str]) -> bytes | None:
         """The rows of `sites` as they were saved, with the formats that the whole file settled. None if it has none."""
@@ -111,11 +122,13 @@ class Reader:
         for piece in self.pieces(columns=self.file.schema.names):
             codes = [code for code, site in enumerate(piece.sites) if key(site) in wanted]
             parts.append(piece.raw.filter(np.isin(piece.site_codes, codes)))
-        rows, order = pa.concat_tables(parts), self._date_order if self.time else None
+        rows, order = pa.concat_tables(parts), self.date_order if self.time else None
         return as_parquet(rows, Onboarded(self.file.name, self._decimal, order)) if len(rows) else None
 
     def numbers(self, frame: pd.DataFrame, name: str) -> Array:
-        return self.clean(frame, Schema((name,), missing_values=self.missing_values))[name].to_numpy()
+        rule = self.config.rule(name)
+        schema = Schema((name,), missing_values={name: rule.missing_values}, codes={name: rule.codes})
+        return self.clean(frame, schema)[name].to_numpy()
 
     @cached_property
     def _decimal(self) -> str | None:
@@ -124,19 +137,29 @@ class Reader:
             return known
         declared = set(map(key, (*self.categorical, *self.config.columns.categorical)))
         numbers = {name: text for name, text in self.text_columns.items() if key(name) not in declared}
-        return find_decimal_mark(numbers, self.missing_values)
+        return find_decimal_mark(numbers, self._no_numbers)
 
     @cached_property
-    def _date_order(self) -> str | None:
+    def date_order(self) -> str | None:
         """Settled once from the whole column, because one piece alone may be ambiguous."""
         header = self.headers[self.time[0]]
         kind = self.file.schema.field(header).type
         known = (self.file.onboarded and self.file.onboarded.date_order) or self.config.formats.date_order
-        if known or len(self.time) > 1 or _is_number(kind) or pa.types.is_temporal(kind):
+        if known or self.config.formats.time or _is_number(kind) or pa.types.is_temporal(kind):
             return known
         distinct = [pc.unique(raw[header]).to_pandas() for _, _, raw in self.file.batches([header])]
         return find_date_order(pd.concat(distinct, ignore_index=True).drop_duplicates())
 
 
+def as_frame(table: pa.Table) -> pd.DataFrame:
+    """Decimals become floats by way of their digits, so that they equal the same numbers in any other file."""
+    for position, field in enumerate(table.schema):
+        if pa.types.is_decimal(field.type):
+            kind = pa.int64() if field.type.scale == 0 and field.type.precision <= 18 else pa.float64()
+            table = table.set_column(position, field.name, table[position].cast(pa.string()).cast(kind))
+    return table.to_pandas(split_blocks=True)
+
+
 def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind))
+    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(check(kind) for check in checks)

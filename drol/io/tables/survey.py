@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from drol import limits
-from drol.errors import DataError
-from drol.io.tables.reader import Piece, Reader
+from drol.errors import DataError, listing
+from drol.io.tables.reader import Piece, Reader, as_frame
 from drol.maths import Array
 from drol.names import key
 from drol.project.config import Config
@@ -78,8 +78,9 @@ def describe_strays(reader: Reader, start: datetime, end: datetime) -> str:
 
 def refuse_too_many_sites(count: int, config: Config) -> None:
     if count > limits.MAX_SITES:
+        column = listing(map(repr, config.columns.site_columns))
         raise DataError(
-            f"the site column {config.columns.site!r} has {count:,} different values; the limit is "
+            f"the site column {column} has {count:,} different values; the limit is "
             f"{limits.MAX_SITES:,}. Is it a time or an ID? Name the column that says where a row was measured."
         )
 
@@ -90,7 +91,7 @@ def _has_label(piece: Piece, outcome: str | None, config: Config) -> Array:
     if outcome is None:
         return np.zeros_like(flags)
     missing = config.rule(config.columns.outcome).missing_values
-    flags[flags] = is_filled(piece.raw[outcome].filter(flags).to_pandas(), missing)
+    flags[flags] = is_filled(as_frame(piece.raw.select([outcome]).filter(flags))[outcome], missing)
     return flags
 
 
