@@ -15,7 +15,7 @@ from drol.errors import ContractError, DataError
 from drol.io.tables.site_rows import SiteRows
 from drol.method.notes import Note
 from drol.project.config import Config
-from drol.rows.placeholders import find_placeholders, is_nines
+from drol.rows.placeholders import find_placeholders, is_code
 from drol.rows.schema import ColumnAnchor, Schema, refuse_identifiers
 from drol.rows.values import read_categories
 
@@ -111,8 +111,8 @@ def _unusable(config: Config, schema: Schema, rows: SiteRows) -> Iterator[tuple[
     for name in (name for name in rows.clean if name not in schema.categorical):
         for value, count in find_placeholders(rows.clean[name].to_numpy()).items():
             if value not in config.rule(name).real_values:
-                is_code = is_nines(np.array(value)) or (value < 0 and value % 1 == 0)  # any other may be a measurement
-                yield name, f"rows of {f'{value:.12g}' if is_code else 'one far-out value'}, {_PLACEHOLDER}", count
+                is_shown = is_code(np.array(value)) or (value < 0 and value % 1 == 0)  # any other may be a measurement
+                yield name, f"rows of {f'{value:.12g}' if is_shown else 'one far-out value'}, {_PLACEHOLDER}", count
     if rows.group is not None and (blank := read_categories(rows.group).isna().sum()):
         yield str(config.columns.group), "gaps, and every row of a source needs a group", int(blank)
     if isinstance(schema.anchor, ColumnAnchor) and (blank := rows.clean[schema.anchor.column].isna().sum()):

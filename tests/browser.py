@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 from tests.harness import unavailable
 
 # Every name but loopback fails to resolve, so neither the page nor the browser can reach out.
-_OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--no-proxy-server"]
+_OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*", "--disable-quic", "--no-proxy-server"]
 
 
 def program(name, *more_folders):

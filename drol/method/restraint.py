@@ -20,24 +20,24 @@ _MOST_ADVANTAGE = (0.04, 0.6)
 def fit_restrained(rows: Table, schema: Schema, settings: Settings, threads: int) -> FoldModels:
     """As `cross_fit`. The last resort is the trend alone."""
     design, plan = Design.fit(rows, settings.min_leaf_rows), fold_plan(rows, settings)
-    allowed = _MOST_ADVANTAGE[0] + _MOST_ADVANTAGE[1] / np.sqrt(len(rows))
     for restraint in range(len(RESTRAINTS)):
         training = Training(rows, schema, settings, threads, restraint=restraint)
         models = training.fit(design, plan)
-        if _advantage(models, training) <= allowed:
+        if _keeps_secret(models, training):
             break
         # Whole days are always harder than the days it saw. What counts is a row against others of the same days.
-        if plan.block_seconds and _advantage(training.fit(design, FoldPlan(plan.count)), training) <= allowed:
+        if plan.block_seconds and _keeps_secret(training.fit(design, FoldPlan(plan.count)), training):
             break
     return models
 
 
-def _advantage(models: FoldModels, training: Training) -> float:
-    """How much better the models rank the labels that they learned than those that they were not shown."""
+def _keeps_secret(models: FoldModels, training: Training) -> bool:
+    """Whether the models rank the labels that they learned little better than those that they were not shown."""
     rows, threads = training.rows.sample(limits.TARGET_SAMPLE_ROWS), training.threads
     labels = models.response(rows)
     unseen = max(_skill(models.predict_held_out(rows, threads), labels), 0.5)
-    return _skill(models.predict(rows, threads), labels) - unseen
+    allowed = min(_MOST_ADVANTAGE[0] + _MOST_ADVANTAGE[1] / np.sqrt(len(rows)), unseen - 0.5)  # nor over their skill
+    return bool(_skill(models.predict(rows, threads), labels) - unseen <= allowed)
 
 
 def _skill(prediction: Array, labels: Array) -> float:

@@ -49,7 +49,7 @@ def seconds_of(time: pd.Series) -> Array:
 
 def without_placeholders(what: str, values: Array, notes: list[str], *, keep: bool = False) -> Array:
     """With gaps for numbers such as −999, unless a model of the user's may expect them. Either way `notes` says so."""
-    if not (found := find_placeholders(values, only_nines=True)):
+    if not (found := find_placeholders(values, only_codes=True)):
         return values
     fate = "They were left for your own model." if keep else "They were read as gaps."
     notes.append(f"{sum(found.values())} values of {what} look like placeholders ({listing(found)}). {fate}")

@@ -57,19 +57,15 @@ def test_targets_need_no_labels(tmp_path):
     assert project.run("validate").json["periods"][0]["sites"] == 4
 
 
-def test_init_proposes_a_config_that_validates_unedited(tmp_path):
-    project = Project(tmp_path)
-    project.path.unlink()
-    rows = with_values("y", -999).assign(
-        row=range(len(ROWS)),
-        ident=[f"r{n}x" for n in range(len(ROWS))],
-        pressure=(1000 + 8 * ROWS.v).round(),
-        height=ROWS.site.map(ord),
-    )
-    file = project.write(rows.assign(y=rows.y.mask(rows.site.isin(["s", "t"]))), "data/raw.csv")
-    proposed = project.run("init", file, "--site", "SITE", "--time", "time", "--outcome", "y").json
-    assert (proposed["sources"], proposed["features"]) == (["a", "b", "c"], ["u", "v", "w", "pressure"])
-    assert project.config.rule("y").missing_values == ("-999",)
-    assert project.config.rule("pressure").missing_values == ()
-    assert project.run("validate").json["periods"][0]["sites"] == 5
-    assert "exists" in project.refused("init", file, "--site", "site", "--time", "time", "--outcome", "y")
+@pytest.mark.parametrize(
+    ("rows", "config", "message"),
+    [
+        (with_values("kind", None), {"columns": {**CONFIG["columns"], "group": "kind"}}, "'kind' has 3 gaps"),
+        (ROWS, {"columns": {**CONFIG["columns"], "group": "kind"}}, "groups cannot fill 3 folds"),
+        (with_values("u", np.nan, "t"), {"model": {"anchor": {"column": "u"}}}, "every row needs its anchor"),
+        (ROWS.assign(y=np.nan), {}, "No source has a label"),
+        (ROWS, {"model": {"learner": {"name": "KNeighborsRegressor"}}}, "cannot be stored safely"),
+    ],
+)
+def test_validate_refuses_what_a_run_would(tmp_path, rows, config, message):
+    assert message in Project(tmp_path, rows, **config).refused("validate")

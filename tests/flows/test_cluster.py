@@ -125,7 +125,11 @@ def test_dask_s3_and_postgres_give_the_local_weights_though_a_worker_is_killed(m
         assert run.wait(300) == 0, "".join(log.read_text() for log in folder.glob("drol-*.log"))
 
         assert shell("drol", "weights", "--json", cwd=folder, **env).json == local.run("weights").json
-        shell("drol", "predict", "s3://bucket/data/site=t/*.parquet", "-o", "out.csv", cwd=folder, **env)
+        pq.write_table(pa.Table.from_pandas(samples.target()), "bucket/data/site=t/old/0.parquet", filesystem=bucket)
+        ran = shell(
+            "drol", "predict", "s3://bucket/data/site=t/*.parquet", "-o", "out.csv", "--json", cwd=folder, **env
+        )
+        assert ran.json["rows"] == (local.rows.site == "t").sum()
         registry = MlflowClient(env["MLFLOW_TRACKING_URI"], env["MLFLOW_TRACKING_URI"])
         assert registry.get_model_version_by_alias("test-t", "champion").source.startswith("s3://bucket/store/")
         assert not (folder / ".drol/store").exists()

@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from ast import literal_eval
@@ -6,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import requests
+from mlflow import MlflowClient
 
 from drol.checks.evaluation import METHODS
 from drol.io.registry.connection import tracking_uri
 from flows.servers.services import answers
 from tests import samples
-from tests.harness import CONFIG, ROOT, background, free_port, shell, until
+from tests.harness import CONFIG, ROOT, Project, background, free_port, shell, until
 from tests.samples import FEATURES, network
 
 
@@ -56,10 +58,10 @@ def test_predict_refuses_and_keeps_the_old_output(project):
 
 def test_cli_estimator_mlflow_and_its_server_agree_on_awkward_rows(make):
     rows = network().assign(kind=lambda rows: np.where(rows.v > 0, "wet", "dry"), w=lambda rows: (10 * rows.w).round())
-    features = [*FEATURES, "kind"]
-    project = make(
-        rows, columns={**CONFIG["columns"], "features": features}, contract={"u": {"missing_values": [-999]}}
-    )
+    rows = rows.assign(ward=np.where(rows.index % 3, "007", "1.10"), y=rows.y + 5 * (rows.index % 3 > 0))
+    features = [*FEATURES, "kind", "ward"]
+    columns = {**CONFIG["columns"], "features": features, "categorical": ["ward"]}
+    project = make(rows, columns=columns, contract={"u": {"missing_values": [-999]}})
     project.run("run")
     at = rows[rows.site == "t"]
     new = at[:4].assign(
@@ -70,7 +72,7 @@ def test_cli_estimator_mlflow_and_its_server_agree_on_awkward_rows(make):
     ran = project.run("predict", project.write(new, "new.parquet"), "-o", project.folder / "out.parquet")
     assert "2 rows lack 'u'" in ran.err
     expected = pd.read_parquet(project.folder / "out.parquet").prediction.to_numpy()
-    estimator = samples.fit(rows[rows.site.isin(samples.SLOPES)], at, features)
+    estimator = samples.fit(rows[rows.site.isin(samples.SLOPES)].astype({"ward": "category"}), at, features)
     assert estimator.predict(new.replace({"u": {-999: np.nan}})) == pytest.approx(expected, abs=1e-7)
     assert project.mlflow_model("test-t@2015-spring").predict(new[features[::-1]]) == pytest.approx(expected, abs=1e-12)
 
@@ -78,16 +80,26 @@ def test_cli_estimator_mlflow_and_its_server_agree_on_awkward_rows(make):
     serve = ["mlflow", "models", "serve", "-m", "models:/test-t@2015-spring", "--env-manager", "local", "-p", port]
     with background(*serve, cwd=project.folder, MLFLOW_TRACKING_URI=uri):
         until(lambda: answers(f"http://127.0.0.1:{port}/ping"))
-        body = f'{{"dataframe_records": {new[features].to_json(orient="records")}}}'
-        answer = requests.post(
-            f"http://127.0.0.1:{port}/invocations", body, headers={"Content-Type": "application/json"}
-        )
-    assert answer.json()["predictions"] == pytest.approx(expected)
+
+        def served(**request):
+            answer = requests.post(f"http://127.0.0.1:{port}/invocations", **request, timeout=60)
+            assert answer.ok, answer.text
+            return answer.json()["predictions"]
+
+        records = json.loads(new[features].to_json(orient="records"))
+        columns = {name: [record[name] for record in records] for name in features}
+        for body in ({"dataframe_records": records}, {"instances": records}, {"inputs": records}, {"inputs": columns}):
+            assert served(json=body) == pytest.approx(expected)
+        for body in ({"inputs": records[3]}, {"instances": records[3:]}):
+            assert served(json=body) == pytest.approx(expected[3:])
+        csv = new[features].to_csv(index=False)
+        assert served(data=csv, headers={"Content-Type": "text/csv"}) == pytest.approx(expected)
 
 
 def test_a_registered_model_carries_its_own_code_and_no_pickle(trained, tmp_path):
     folder = trained.registry.get_model_version_download_uri("test-t", "1").removeprefix("file://")
     shutil.copytree(folder, tmp_path / "model")
+    assert "libgomp1" in (tmp_path / "model/MLmodel").read_text()
     assert not [path for path in (tmp_path / "model").rglob("*") if path.suffix in (".pkl", ".pickle")]
     code = "import mlflow; mlflow.pyfunc.load_model('model').predict(dict.fromkeys('uvw', [1]))"
     code += "; import sys; print([module.__file__ for name, module in sys.modules.items() if 'drol' in name])"
@@ -175,3 +187,19 @@ def test_evaluate_scores_labels_that_arrive_later(make):
     registry = project.registry
     run = registry.get_run(registry.get_model_version_by_alias("test-t", "2015-spring").run_id)
     assert run.data.metrics["realised_reward"] == scores.reward["t", "drol"]
+
+
+def test_a_registry_of_its_own_gets_the_models(make, empty_mlflow, tmp_path, monkeypatch):
+    project, registry = make(network()), f"sqlite:///{shutil.copy(empty_mlflow, tmp_path)}"
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", registry)
+    project.run("run")
+    assert "champion" in MlflowClient(registry, registry).get_registered_model("test-t").aliases
+    assert not project.versions()
+
+
+def test_a_folder_that_looks_like_a_url_has_one_database_of_each_kind(tmp_path):
+    project = Project(tmp_path / "a%20b?c", network())
+    shell("drol", "run", cwd=project.folder)
+    assert [path.name for path in tmp_path.iterdir()] == ["a%20b?c"]
+    assert sorted(path.name for path in tmp_path.rglob("*.db")) == ["mlflow.db", "prefect.db"]
+    assert len(project.mlflow_model("test-t@champion").predict(samples.target())) == 300

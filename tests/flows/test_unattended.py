@@ -5,6 +5,8 @@ import signal
 import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import takewhile
+from urllib.parse import urlsplit
 
 import pandas as pd
 import pytest
@@ -93,20 +95,32 @@ def run_unattended(project, api, registry, webhook):
     assert "models registered" in logs and "t0ps3cret" not in logs
 
 
+def announced(up):
+    return json.loads("".join(takewhile(lambda line: line != "}\n", up.stdout)) + "}")
+
+
 FAST_SCHEDULER = {"PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": 2}
 
 
 def test_drol_up(live, webhook):
     live.configure(alerts={"webhook": "${HOOK}", "retrain": True})
-    command = ["drol", "up", "--prefect-port", 0, "--mlflow-port", 0, "--json"]
+    command = ["drol", "up", "--host", "127.0.0.2", "--prefect-port", 0, "--mlflow-port", 0, "--json"]
     with background(
         *command, cwd=live.folder, stdout=subprocess.PIPE, HOOK=f"{webhook.url}/t0ps3cret", **FAST_SCHEDULER
     ) as up:
-        addresses = json.loads("".join(iter(up.stdout.readline, "}\n")) + "}")
+        addresses = announced(up)
         api = Api(addresses["prefect_api"])
         assert api.deployment("retrain")["schedules"][0]["schedule"]["cron"] == "0 3 * * *"
         run_unattended(live, api, MlflowClient(addresses["mlflow"], addresses["mlflow"]), webhook)
         until(lambda: len(api.finished("retrain")) == 2)  # the alert's event started the second
+
+        name = f"drol.example:{urlsplit(addresses['mlflow']).port}"  # as a browser on another machine would call it
+        search = f"{addresses['mlflow']}/ajax-api/2.0/mlflow/experiments/search"
+        for origin, status in ((f"http://{name}", 200), ("https://stranger.example", 403)):
+            answer = requests.post(
+                search, json={"max_results": 1}, headers={"Host": name, "Origin": origin}, timeout=60
+            )
+            assert answer.status_code == status
 
         with browser_page() as page:
             page.goto(f"{addresses['mlflow']}/#/models/test-t")
@@ -170,3 +184,28 @@ def test_prefect_deploy_with_a_worker(live, webhook, tmp_path_factory):
         worker = ["prefect", "worker", "start", "--pool", "drol", "--type", "process"]
         with background(*worker, cwd=live.folder, HOOK=f"{webhook.url}/t0ps3cret", **env):
             run_unattended(live, api, MlflowClient(env["MLFLOW_TRACKING_URI"], env["MLFLOW_TRACKING_URI"]), webhook)
+
+
+def test_a_teams_server_with_a_login_a_profile_and_many_deployments(tmp_path):
+    port, home, project = free_port(), tmp_path / "home", Project(tmp_path / "project", samples.network())
+    address, server = f"http://127.0.0.1:{port}/api", {"PREFECT_SERVER_UI_ENABLED": "false"}
+    server |= {"PREFECT_HOME": tmp_path / "server", "PREFECT_SERVER_API_AUTH_STRING": "team:s3cret"}
+    profile = home / ".prefect/profiles.toml"
+    profile.parent.mkdir(parents=True)
+    profile.write_text(f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{address}"\n')
+    with background("prefect", "server", "start", "--port", port, cwd=tmp_path, **server):
+        until(lambda: answers(f"{address}/health"))
+        said = shell("drol", "up", cwd=project.folder, code=1, HOME=home).err
+        assert "refuses the login" in said and "Traceback" not in said
+
+        api = Api(address)
+        api.session.auth = ("team", "s3cret")
+        flow = api.post("flows/", name="other")["id"]
+        for number in range(205):
+            api.post("deployments/", name=f"a{number}", flow_id=flow)
+        profile.write_text(f'{profile.read_text()}PREFECT_API_AUTH_STRING = "team:s3cret"\n')
+        elsewhere = {"MLFLOW_TRACKING_URI": "http://127.0.0.1:1", "HOME": home}  # so that it starts no MLflow
+        with background("drol", "up", "--json", cwd=project.folder, stdout=subprocess.PIPE, **elsewhere) as up:
+            assert announced(up)["prefect_api"] == address
+            up.send_signal(signal.SIGINT)
+            assert up.wait(60) == 0

@@ -1,9 +1,11 @@
 import pickle
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import Booster
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
@@ -186,3 +188,27 @@ def test_an_unknowable_level_is_said_plainly():
 def test_bad_input_is_refused_with_its_cause(attempt, message):
     with pytest.raises(DrolError, match=message):
         attempt()
+
+
+def test_lightgbm_calls_that_overlap_use_one_thread_count(monkeypatch):
+    """It keeps the count in a global, and can crash when that changes under a running call."""
+    running, overlaps, lock = [], [], threading.Lock()
+
+    def watched(method, count):
+        def call(self, *arguments, **options):
+            with lock:
+                running.append(count(self, options))
+                overlaps.append((len(running), len(set(running))))
+            try:
+                return method(self, *arguments, **options)
+            finally:
+                with lock:
+                    running.remove(count(self, options))
+
+        return call
+
+    monkeypatch.setattr(Booster, "update", watched(Booster.update, lambda self, _: self.params["num_threads"]))
+    monkeypatch.setattr(Booster, "predict", watched(Booster.predict, lambda _, options: options["num_threads"]))
+    rows = pd.concat([samples.site_rows(site, samples.SLOPE, rows) for site, rows in (("a", 100), ("b", 8000))])
+    samples.fit(rows, n_jobs=4)
+    assert max(calls for calls, _ in overlaps) > 1 and max(counts for _, counts in overlaps) == 1

@@ -68,3 +68,10 @@ def test_a_new_feature_or_learner_is_named_while_the_champion_serves(stored):
     said = stored.run("predict", stored.folder / "new.parquet", "-o", stored.folder / "out.csv").err
     assert "fitted before `columns.features`, `model.n_folds` changed. `drol backfill`" in said
     assert stored.predict(winter()).equals(before)
+
+
+def test_text_that_a_spreadsheet_would_run_stays_text(stored):
+    cells = ["+1+1", "-2-3", "=A1", "@x", "-1e2+3", "-1.5", "+3e-2", "-", "a+b"]
+    file = stored.write(winter(rows=len(cells)).assign(remark=cells), "new.parquet")
+    stored.run("predict", file, "-o", stored.folder / "out.csv")
+    assert list(pd.read_csv(stored.folder / "out.csv").remark) == [*(f"'{cell}" for cell in cells[:5]), *cells[5:]]

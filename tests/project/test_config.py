@@ -7,7 +7,7 @@ from drol.errors import ConfigError
 from drol.method.settings import Ball, Settings
 from drol.project.config import Config, load_config, parse_config
 from flows.servers.deployments import describe, prefect_yaml
-from tests.harness import CONFIG, ROOT
+from tests.harness import CONFIG, ROOT, Project
 
 PATH = ROOT / "drol.yaml"
 
@@ -102,3 +102,9 @@ def test_retraining_is_daily_on_the_configs_clock(period):
 
 def test_prefect_yaml_holds_the_same_deployments_as_drol_up():
     assert (ROOT / "prefect.yaml").read_text() == prefect_yaml(None)
+
+
+def test_a_name_passes_through_prefect_yaml_unchanged(tmp_path):
+    config = Project(tmp_path / "grid001", name="grid001").config
+    first = yaml.safe_load(prefect_yaml(config))["deployments"][0]
+    assert (first["name"], first["parameters"]["config"]) == ("grid001-retrain", str(config.path))
