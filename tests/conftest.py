@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 # Prefect reads its settings at import, so the shared server's address is fixed before any test module loads.
-for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING"))]:
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING", "MLFLOW_REGISTRY"))]:
     del os.environ[_name]
 
 from flows.servers.services import flush_history, prefect_server  # noqa: E402

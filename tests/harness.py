@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -151,11 +152,13 @@ class Project:
 
         mlflow.set_tracking_uri(tracking_uri(self.config))
         mlflow.set_registry_uri(tracking_uri(self.config))
+        copy = tempfile.mkdtemp(dir=self.folder) if "%" in str(self.folder) else None  # MLflow decodes it twice
         try:
-            return mlflow.pyfunc.load_model(f"models:/{name}")
+            return mlflow.pyfunc.load_model(f"models:/{name}", dst_path=copy)
         finally:
             mlflow.set_tracking_uri(None)
             mlflow.set_registry_uri(None)
+            os.environ.pop("MLFLOW_REGISTRY_URI", None)  # which that leaves set
 
 
 def forget_mlflow():

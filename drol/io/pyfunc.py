@@ -65,17 +65,21 @@ class Predictor:
 def _as_frame(given: Any) -> pd.DataFrame:
     """MLflow's server hands on `inputs` and `instances` as arrays, of no dimension where a value is one row's."""
 
-    def plain(record: Mapping[Any, Any]) -> dict[Any, Any]:
-        return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in record.items()}
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: plain(item) for name, item in value.items()}
+        if isinstance(value, np.ndarray) and not value.ndim:
+            return value.item()
+        is_nested = isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object)
+        return list(map(plain, value)) if is_nested else value
 
+    if isinstance(given, pd.DataFrame):
+        return given.copy(deep=False)
     try:
-        if isinstance(given, pd.DataFrame):
-            return given.copy(deep=False)
-        if isinstance(given, Mapping):
-            given = plain(given)
-            return pd.DataFrame(given if any(np.ndim(value) for value in given.values()) else [given])
-        return pd.DataFrame([plain(row) for row in given] if np.asarray(given).dtype == object else given)
-    except (ValueError, TypeError, AttributeError):
+        given = plain(given)
+        is_one_row = isinstance(given, Mapping) and not any(np.ndim(value) for value in given.values())
+        return pd.DataFrame([given] if is_one_row else given)
+    except (ValueError, TypeError):
         raise DataError("Pass a table whose columns are named like the features.") from None
 
 

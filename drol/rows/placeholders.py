@@ -9,10 +9,8 @@ from drol.maths import Array
 _NINES = [f"{sign}{'9' * whole}.{'9' * part}" for sign in "-+" for whole in range(2, 8) for part in range(4)]
 _CODES = np.array([*_NINES, -666, -777, -888, -7777, -8888, -32768, -32767, 32767, 65535], float)
 _REPEATED = 3  # rows
-_VARIED = 10  # different values, among which one can be told to be out of place
-# How many times farther from the middle than any real value a placeholder lies: a usual one below them, one above them
-# that repeats, and anything else.
-_BELOW, _ABOVE, _FAR = 2.0, 3.0, 10.0
+_ENOUGH = 20  # other rows, to show what a real value is
+_VARIED = 10  # different values, among which an unusual one can be told to be out of place
 
 
 def is_code(values: Array) -> Array:
@@ -40,21 +38,31 @@ def find_placeholders(values: Array, *, only_codes: bool = False) -> dict[float,
     suspect = usual | (np.isin(distinct, ends) & (distinct != 0) & (counts >= _REPEATED) & (not only_codes))
     found = {}
     for position in np.flatnonzero(suspect):
-        value, count, others = distinct[position], counts[position], ~usual & (distinct != distinct[position])
-        if not others.any():  # a dead sensor
-            is_placeholder = usual[position] and (value <= -999 or value >= 9999)
-        else:
-            real = distinct[others]
-            middle = real[np.searchsorted(np.cumsum(counts[others]), counts[others].sum() / 2)]
-            far = _reach(value, real[0], middle, real[-1])
-            if usual[position]:
-                is_placeholder = far > (_BELOW if value < 0 else _ABOVE if count >= _REPEATED else _FAR)
-                is_placeholder = (is_placeholder and abs(value - middle) > abs(middle)) or value < 0 <= real[0]
-            else:
-                is_placeholder = far > _FAR and len(real) >= _VARIED
-        if is_placeholder:
-            found[float(str(_narrowest(value)))] = int(count)
+        value, others = distinct[position], ~usual & (distinct != distinct[position])
+        if _is_placeholder(value, counts[position], distinct[others], counts[others]):
+            found[float(str(_narrowest(value)))] = int(counts[position])
     return found
+
+
+def _is_placeholder(value: float, count: int, real: Array, real_counts: Array) -> bool:
+    """`real` are the other values, in order."""
+    is_usual = bool(is_code(np.array(value)))
+    if real_counts.sum() < _ENOUGH:  # a dead sensor, or a handful of rows
+        return (
+            is_usual
+            and (value <= -666 or value >= 9999)
+            and bool((np.abs(real) < abs(value) / 3).all() or value < 0 <= real[0])
+        )
+    middle = real[np.searchsorted(np.cumsum(real_counts), real_counts.sum() / 2)]
+    side = max(real[-1] - middle if value > middle else middle - real[0], (real[-1] - real[0]) / 4)
+    times = abs(value - middle) / side if side else np.inf  # as far from the middle as any real value
+    only_negative = value <= -9 and real[0] >= 0
+    if is_usual:
+        needed = 2 if value < 0 else 3 if count >= _REPEATED else 10
+        return bool(only_negative or (times > needed and abs(value - middle) > abs(middle)))
+    # A day's rain may repeat in each of its hours, so an unusual value must also look chosen.
+    looks_chosen = value % 1 == 0 and not 0 < value < 500
+    return bool(len(real) >= _VARIED and (times > 100 or (looks_chosen and (times > 5 or only_negative))))
 
 
 def out_of_place(values: Array, low: float, high: float) -> Array:
@@ -64,11 +72,6 @@ def out_of_place(values: Array, low: float, high: float) -> Array:
     far |= (values < 0) & (low >= 0)
     far[far] = is_code(values[far])
     return far
-
-
-def _reach(value: float, low: float, middle: float, high: float) -> float:
-    side = max(high - middle if value > middle else middle - low, (high - low) / 4)
-    return abs(value - middle) / side if side else np.inf
 
 
 def _narrowest(value: float) -> np.floating:

@@ -19,11 +19,12 @@ COLUMNS = {
     "humidity": RNG.normal(85, 12, 2000).clip(5, 99).round(),
     "flag": 100.0 * (RNG.random(2000) < 0.01),
     "grade": RNG.choice([-1.0, 0, 1, 2], 2000, p=[0.02, 0.8, 0.1, 0.08]),
+    "a day's rain in each hour": np.repeat(np.append(61.0, RNG.exponential(1, 90).round(1)), 24),
     "elevation": np.full(2000, 999.0),
 }
 
 
-@given(st.sampled_from(list(COLUMNS)), st.integers(30, 2000))
+@given(st.sampled_from(list(COLUMNS)), st.integers(1, 2000))
 def test_real_columns_have_none(name, rows):
     assert not find_placeholders(COLUMNS[name][:rows])
 
@@ -41,6 +42,8 @@ def test_other_placeholders_are_found_when_they_repeat():
     )
     assert find_placeholders(np.append(COLUMNS["temperature"], [1e20] * 4)) == {1e20: 4}
     assert find_placeholders(np.append(COLUMNS["temperature"], [-500])) == {}
+    assert find_placeholders(np.append(COLUMNS["concentration"], [-200] * 4)) == {-200: 4}
+    assert find_placeholders(np.array([99.0, 40, 42])) == {}
     assert find_placeholders(np.full(50, -999.0)) == {-999: 50}
 
 

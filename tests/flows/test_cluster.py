@@ -125,7 +125,7 @@ def test_dask_s3_and_postgres_give_the_local_weights_though_a_worker_is_killed(m
         assert run.wait(300) == 0, "".join(log.read_text() for log in folder.glob("drol-*.log"))
 
         assert shell("drol", "weights", "--json", cwd=folder, **env).json == local.run("weights").json
-        pq.write_table(pa.Table.from_pandas(samples.target()), "bucket/data/site=t/old/0.parquet", filesystem=bucket)
+        samples.target().to_parquet("bucket/data/site=t/old/0.parquet", filesystem=bucket)
         ran = shell(
             "drol", "predict", "s3://bucket/data/site=t/*.parquet", "-o", "out.csv", "--json", cwd=folder, **env
         )

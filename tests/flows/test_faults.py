@@ -79,15 +79,16 @@ def test_a_dead_mlflow_server_fails_loudly_and_loses_no_fit(make, monkeypatch):
 
 
 def test_a_kill_then_two_runs_at_once_on_a_new_workspace(tmp_path, unbroken):
-    project = Project(tmp_path, ROWS)
-    (tmp_path / "tasks.py").write_text("raise SystemExit('a stranger')")
+    project = Project(folder := tmp_path / "like%20a?url", ROWS)
+    (folder / "tasks.py").write_text("raise SystemExit('a stranger')")
     for moment in (".drol/prefect/prefect.db", ".drol/store/test/mixtures"):
-        with background("drol", "run", cwd=tmp_path) as killed:
-            until((tmp_path / moment).exists)
+        with background("drol", "run", cwd=folder) as killed:
+            until((folder / moment).exists)
             killed.kill()
-    with background("drol", "run", cwd=tmp_path) as first, background("drol", "run", cwd=tmp_path) as second:
+    with background("drol", "run", cwd=folder) as first, background("drol", "run", cwd=folder) as second:
         assert (first.wait(300), second.wait(300)) == (0, 0)
     assert_same(project, unbroken)
+    assert list(tmp_path.iterdir()) == [folder]  # no database lies where the name, read as a URL, would put it
     assert str(tmp_path) not in subprocess.run("ls -l /proc/*/cwd", shell=True, capture_output=True, text=True).stdout
 
 

@@ -13,7 +13,7 @@ from drol.checks.evaluation import METHODS
 from drol.io.registry.connection import tracking_uri
 from flows.servers.services import answers
 from tests import samples
-from tests.harness import CONFIG, ROOT, Project, background, free_port, shell, until
+from tests.harness import CONFIG, ROOT, background, free_port, shell, until
 from tests.samples import FEATURES, network
 
 
@@ -195,11 +195,3 @@ def test_a_registry_of_its_own_gets_the_models(make, empty_mlflow, tmp_path, mon
     project.run("run")
     assert "champion" in MlflowClient(registry, registry).get_registered_model("test-t").aliases
     assert not project.versions()
-
-
-def test_a_folder_that_looks_like_a_url_has_one_database_of_each_kind(tmp_path):
-    project = Project(tmp_path / "a%20b?c", network())
-    shell("drol", "run", cwd=project.folder)
-    assert [path.name for path in tmp_path.iterdir()] == ["a%20b?c"]
-    assert sorted(path.name for path in tmp_path.rglob("*.db")) == ["mlflow.db", "prefect.db"]
-    assert len(project.mlflow_model("test-t@champion").predict(samples.target())) == 300

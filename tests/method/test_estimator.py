@@ -209,6 +209,6 @@ def test_lightgbm_calls_that_overlap_use_one_thread_count(monkeypatch):
 
     monkeypatch.setattr(Booster, "update", watched(Booster.update, lambda self, _: self.params["num_threads"]))
     monkeypatch.setattr(Booster, "predict", watched(Booster.predict, lambda _, options: options["num_threads"]))
-    rows = pd.concat([samples.site_rows(site, samples.SLOPE, rows) for site, rows in (("a", 100), ("b", 8000))])
-    samples.fit(rows, n_jobs=4)
+    rows = pd.concat([site_rows(site, (1, 1, 1), rows) for site, rows in (("a", 100), ("b", 8000))])
+    fit(rows, n_jobs=4)
     assert max(calls for calls, _ in overlaps) > 1 and max(counts for _, counts in overlaps) == 1
