@@ -76,7 +76,10 @@ def why_useless(column: pd.Series) -> str | None:
         if column.is_unique and (column % 1 == 0).all() and column.max() - column.min() < 2 * len(column):
             return "it numbers the rows"
         over_time = [values.groupby(level=TIME).mean() for values in sites]
-        if all(means.nunique() > 20 and means.is_monotonic_increasing for means in over_time):
+        steps = 2 if column.min() > 1e5 else 20  # a stamp such as 201712 has few
+        if column.nunique() > steps and all(
+            np.all(np.diff(means) > -1e-12 * abs(means.iloc[0])) for means in over_time
+        ):
             return "it only counts up with time"
     return None
 

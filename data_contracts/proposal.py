@@ -163,9 +163,9 @@ def _profile(dataset: Dataset) -> tuple[pd.DataFrame, dict[str, str], list[str]]
     Large data are thinned, but keep their extremes.
     """
     step, frames, cadence, notes = math.ceil(dataset.rows.total() / _PROFILE_ROWS), [], Cadence(), list[str]()
-    for period in dataset.periods:
-        sites = dataset.read([period], dataset.present, require_labels=False)
-        notes = notes or [note.text for note in repeat_notes(sites, dataset.calendar.name(period))]
+    for periods in [dataset.periods] if step == 1 else [[period] for period in dataset.periods]:
+        sites = dataset.read(periods, dataset.present, require_labels=False)
+        notes = notes or [note.text for note in repeat_notes(sites, "In the data")]
         for rows in sites:
             cadence.add(rows)
             place = {SITE: rows.site, TIME: 0 if rows.time is None else rows.time}

@@ -57,12 +57,13 @@ def _is_placeholder(value: float, count: int, real: Array, real_counts: Array) -
     side = max(real[-1] - middle if value > middle else middle - real[0], (real[-1] - real[0]) / 4)
     times = abs(value - middle) / side if side else np.inf  # as far from the middle as any real value
     only_negative = value <= -9 and real[0] >= 0
+    if abs(value - middle) <= abs(middle):  # of the others' own size
+        return False
     if is_usual:
-        needed = 2 if value < 0 else 3 if count >= _REPEATED else 10
-        return bool(only_negative or (times > needed and abs(value - middle) > abs(middle)))
+        return bool(only_negative or times > (2 if value < 0 else 3 if count >= _REPEATED else 10))
     # A day's rain may repeat in each of its hours, so an unusual value must also look chosen.
-    looks_chosen = value % 1 == 0 and not 0 < value < 500
-    return bool(len(real) >= _VARIED and (times > 100 or (looks_chosen and (times > 5 or only_negative))))
+    looks_chosen = value % 1 == 0 and (only_negative or (value < 0 and times > 5) or (value >= 1000 and times > 10))
+    return bool(len(real) >= _VARIED and (times > 100 or looks_chosen))
 
 
 def out_of_place(values: Array, low: float, high: float) -> Array:

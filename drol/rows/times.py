@@ -68,7 +68,7 @@ def _refusal(column: pd.Series, wrong: pd.Series, why: str) -> DataError:
 
 
 def _dates_from_parts(parts: Sequence[pd.Series]) -> pd.Series:
-    dated = parts[0].notna() if types.is_numeric_dtype(parts[0]) else _text(parts[0]).str.contains(r"\d")
+    dated = parts[0].notna() if types.is_numeric_dtype(parts[0]) else parts[0].astype("str").str.contains(r"\d")
     numbers = read_numbers({str(part.name): part.where(dated) for part in parts}, {})
     frame = pd.DataFrame({"month": 1, "day": 1, **dict(zip(("year", "month", "day"), numbers.values(), strict=False))})
     complete = frame.dropna()
@@ -91,7 +91,7 @@ def _seconds_of_day(parts: Sequence[pd.Series]) -> pd.Series:
         return first.dt.total_seconds()
     if types.is_datetime64_any_dtype(first):  # a spreadsheet puts a clock on some day
         return (first - first.dt.floor("D")).dt.total_seconds()
-    if not types.is_numeric_dtype(first) and _text(first).str.contains(r":|\.\d\d\.").any():
+    if not types.is_numeric_dtype(first) and _text(first.drop_duplicates()).str.contains(r":|\.\d\d\.").any():
         fields = _text(first).str.extract(_CLOCK)
         hour, minute, second = (fields[position].astype(float) for position in range(3))
         hour = hour.where(fields[3].isna(), hour % 12 + 12 * (fields[3].str.lower() == "p"))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from drol.errors import DataError
@@ -30,10 +31,12 @@ def looks_numeric(column: pd.Series) -> bool:
     if types.is_numeric_dtype(column):
         return True
     text = _number_text(column, ()).dropna()
+    if _plain(text) is not None:
+        return True
     is_number = text.str.fullmatch(r"[^\w\s]?[-+]?[\d.,]+(e[-+]?\d+)?[%€]?")
     numbers, words = text[is_number].nunique(), text[~is_number].nunique()
     # Most rows of a laboratory's column may say ND.
-    return len(text) == 0 or is_number.mean() > 0.5 or numbers >= max(_MANY_NUMBERS, 4 * words)
+    return is_number.mean() > 0.5 or numbers >= max(_MANY_NUMBERS, 4 * words)
 
 
 def read_numbers(
@@ -105,8 +108,18 @@ def _spelling(column: pd.Series) -> pd.Series:
 
 def _number_text(column: pd.Series, missing: Sequence[str]) -> pd.Series:
     text = _spelling(column)
-    text = text.mask(text.isin([*BLANKS, "-", *map(key, missing)])).replace(_TRUTH)
-    return text.str.replace("−", "-").str.replace(rf"(\d){_GAPS}(\d{{3}})", r"\1\2", regex=True)
+    text = text.mask(text.isin([*BLANKS, "-", *map(key, missing)]))
+    if _plain(text) is not None:
+        return text
+    return text.replace(_TRUTH).str.replace("−", "-").str.replace(rf"(\d){_GAPS}(\d{{3}})", r"\1\2", regex=True)
+
+
+def _plain(text: pd.Series) -> Array | None:
+    """The numbers, if all are spelled as a program would. Most are, and this is far quicker than any pattern."""
+    try:
+        return pa.array(text, pa.large_string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _decimal_mark(texts: Mapping[str, pd.Series]) -> str | None:
@@ -128,6 +141,8 @@ def _decimal_mark(texts: Mapping[str, pd.Series]) -> str | None:
 
 
 def _parse(name: str, text: pd.Series, mark: str) -> Array:
+    if mark == "." and (numbers := _plain(text)) is not None:
+        return numbers
     wrong = text.notna() & ~text.str.fullmatch(_NUMBER.format(*_MARKS[mark]))
     if wrong.any():
         raise DataError(
