@@ -72,6 +72,8 @@ def propose(
 
     dataset = Dataset.of(configured(features, contract=coded))
     rows, times, notes = _profile(dataset)
+    if codes[outcome] and rows[outcome].isna().all():
+        raise DataError(f"The outcome {outcome!r} must hold numbers, but has only text: {listing(codes[outcome], 4)}.")
     whole_year = not config.columns.time or (dataset.extent.end - dataset.start).days >= 350
     numbers = [name for name in coded if name not in categorical]
     rules = {name: rule_for_numbers(rows[name], coded[name], whole_year=whole_year) for name in numbers}
@@ -165,7 +167,7 @@ def _profile(dataset: Dataset) -> tuple[pd.DataFrame, dict[str, str], list[str]]
     step, frames, cadence, notes = math.ceil(dataset.rows.total() / _PROFILE_ROWS), [], Cadence(), list[str]()
     for periods in [dataset.periods] if step == 1 else [[period] for period in dataset.periods]:
         sites = dataset.read(periods, dataset.present, require_labels=False)
-        notes = notes or [note.text for note in repeat_notes(sites, "In the data")]
+        notes = notes or [note.text for note in repeat_notes(sites, "In the data", grouped=False)]
         for rows in sites:
             cadence.add(rows)
             place = {SITE: rows.site, TIME: 0 if rows.time is None else rows.time}
@@ -198,4 +200,7 @@ def _choose_period(dataset: Dataset) -> tuple[str, str]:
         return "all", "the data hold no finished season"
     if rows < needed:
         return "all", f"a source has about {rows:,.0f} rows a season, and a season's own model needs {needed}"
-    return "season", f"the data hold {finished} finished seasons, with about {rows:,.0f} rows a source in each"
+    return (
+        "season",
+        f"a source has about {rows:,.0f} rows a season, and {finished} of {len(dataset.periods)} are finished",
+    )

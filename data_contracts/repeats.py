@@ -12,18 +12,18 @@ from drol.method.notes import Note
 _FEW_VALUES = 50
 
 
-def repeat_notes(sites: Sequence[SiteRows], period: str) -> list[Note]:
+def repeat_notes(sites: Sequence[SiteRows], period: str, *, grouped: bool) -> list[Note]:
     """All such rows are used: only the user can tell two patients from one row saved twice."""
     copies, clashes, apart = {}, {}, list[set[str]]()
     for rows in sites:
-        if rows.time is None or pd.Index(rows.time).is_unique:
+        if rows.time is None or (grouped and rows.group is None) or pd.Index(rows.time).is_unique:
             continue
         marks = {"\0time": rows.time, "\0group": "" if rows.group is None else rows.group.to_numpy()}
         frame = rows.clean.assign(**marks)
         distinct = frame[~pd.util.hash_pandas_object(frame, index=False).duplicated().to_numpy()]
         distinct_times = distinct[~_clocks_may_go_back(distinct["\0time"])]
         copies[rows.site] = len(frame) - len(distinct)
-        clashes[rows.site] = int(distinct_times.duplicated(list(marks)).sum()) if rows.group is None else 0
+        clashes[rows.site] = int(distinct_times.duplicated(list(marks)).sum()) if not grouped else 0
         if clashes[rows.site]:
             few = [name for name in rows.clean.columns[:-1] if distinct_times[name].nunique() <= _FEW_VALUES]
             apart.append({name for name in few if not distinct_times.duplicated(["\0time", name]).any()})
@@ -40,7 +40,7 @@ def repeat_notes(sites: Sequence[SiteRows], period: str) -> list[Note]:
             + (f", and differ in {listing(map(repr, columns))}. " if columns else ". ")
             + "Either several sites share a name (list more columns under `columns.site`), or the table is long, "
             "with a row per parameter (pivot it to a column for each), or the time lacks its hour. "
-            "If the rows are different patients or items, all is well."
+            "If the rows are different patients or items, all is well, and `columns.group` says so."
         )
     return [Note("rows", text) for text in texts]
 

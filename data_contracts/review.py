@@ -29,7 +29,7 @@ def review(data: Dataset, periods: Sequence[int], targets: Sequence[str]) -> Rev
         found, expectations = check(config, data.schema, name, sites)
         breaches += found
         sources = [rows for rows in sites if config.is_source(rows.site)]
-        notes += [note.text for note in notes_on(sites, name)]
+        notes += [note.text for note in notes_on(config, name, sites)]
         notes += [] if found else _unfit_sources(data, name, sources)
         labelled |= any(rows.clean[config.columns.outcome].notna().any() for rows in sources)
         for rows in sites:

@@ -92,8 +92,9 @@ def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]
     return breaches, checked
 
 
-def notes_on(sites: Sequence[SiteRows], period: str) -> list[Note]:
-    return [*(note for site in sites for note in site.notes), *repeat_notes(sites, period)]
+def notes_on(config: Config, period: str, sites: Sequence[SiteRows]) -> list[Note]:
+    repeats = repeat_notes(sites, period, grouped=config.columns.group is not None)
+    return [*(note for site in sites for note in site.notes), *repeats]
 
 
 def refusal(breaches: Sequence[Breach]) -> ContractError:

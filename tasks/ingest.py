@@ -75,7 +75,7 @@ def validate(config: Config, schema: Schema, period: str, rows: Sequence[SiteRow
     breaches, expectations = check(config, schema, period, rows)
     if breaches:
         raise refusal(breaches)
-    notes = tuple(notes_on(rows, period))
+    notes = tuple(notes_on(config, period, rows))
     warn(notes)
     return Validation(expectations, sum(map(len, rows)), notes)
 

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -118,7 +119,22 @@ def test_no_marker_value_leaves_a_site(make):
     text = "\n".join(said)
     assert len(files) == 7 and "wet" in text and "column 'u' has 1 values" in text
     assert [marker for marker in [*markers, "zebra"] if marker in text.lower()] == []
+    assert set(re.findall(r'"detail": (.)', text)) == {"n"}  # null, though the prior is centred on labels
     assert min(int(count) for counts in re.findall(r"leaf_count=([\d ]+)", text) for count in counts.split()) >= 12
+
+
+def test_one_patients_dose_and_three_patients_costs_change_no_file(make):
+    def files(rows):
+        federation = Federation(make, rows, model={"min_leaf_rows": 20})
+        said = "".join(ran.err for ran in federation.all_steps())
+        return said, {file.name: file.read_bytes() for file in federation.folder.iterdir()}
+
+    plain = ROWS.assign(w=0.0, y=ROWS.y.mask(ROWS.site == "c", 0.0))
+    marked = plain.copy()
+    marked.loc[marked.index[marked.site == "t"][0], "w"] = 37.25
+    marked.loc[marked.index[marked.site == "c"][:3], "y"] = [812.5, 4310.75, 95.25]
+    said, sent = files(marked)
+    assert sent == files(plain)[1] and "the rarest values of 'w' were concealed" in said
 
 
 def test_faulty_files_are_refused_by_name(make, monkeypatch):
@@ -211,3 +227,12 @@ def test_parties_get_the_learned_level_and_lose_a_broken_source_but_share_no_mod
     assert (model["weights"]["d"], model["pooling"]) == (0, 0) and 0.4 < model["expected_rmse"] < 0.8
     assert ("d", "source_labels") in {(alert["site"], alert["check"]) for alert in webhook.received}
     assert federation.hub.predict(rows[rows.site == "t"]).prediction.mean() == pytest.approx(0, abs=0.1)
+
+
+def test_files_of_the_first_format_give_the_weights_that_they_did(make):
+    """0.1.0 wrote them, with `weights.json`, for `samples.network(rows=120)`."""
+    hub = Project.stored("exchange-1", make().folder)
+    hub.run("federate", "combine")
+    expected = [row["weight"] for row in json.loads((hub.folder / "weights.json").read_text())]
+    assert hub.weights().to_numpy() == pytest.approx(expected, abs=1e-6)
+    assert hub.predict(ROWS[ROWS.site == "t"]).prediction.corr(ROWS.y[ROWS.site == "t"].reset_index(drop=True)) > 0.8

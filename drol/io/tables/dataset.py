@@ -36,7 +36,11 @@ class Dataset:
         self.surveys = {r: survey(r, self._stray_from) if self._has_strays(r) else survey(r) for r in self.readers}
         self.rows: Counter[tuple[int, str]] = Counter()
         self.sites = {key(site): site for site in (*config.sources, *(config.targets or ()))}
-        for (period, site), count in sorted(item for found in self.surveys.values() for item in found.rows.items()):
+        self._late_labels = {reader for reader in self.readers if reader.only_labels}
+        if len(self._late_labels) == len(set(self.readers)):  # then their features are missing, and `read` says so
+            self._late_labels = set()
+        counted = [found for reader, found in self.surveys.items() if reader not in self._late_labels]
+        for (period, site), count in sorted(item for found in counted for item in found.rows.items()):
             self.rows[period, key(site)] += count
             self.sites.setdefault(key(site), site)
         refuse_too_many_sites(len(self.sites), config)
@@ -134,17 +138,20 @@ class Dataset:
     ) -> list[SiteRows]:
         """The rows of `sites` in `periods`. Only the files, row groups and columns that hold them are read."""
         wanted, schema = set(map(key, sites)), schema or self.schema
-        has_features = not all(reader.only_labels for reader in self.readers)
 
         def read_file(reader: Reader) -> list[SiteRows]:
-            here = {key(site) for period, site in self.surveys[reader].rows if period in periods} & wanted
+            here = (
+                {key(site) for period, site in self.surveys[reader].rows if period in periods}
+                & wanted
+                & set(self.sites)
+            )
             if not here:
                 return []
             with reader.file.blamed():
-                if not (reader.only_labels and has_features):
+                if reader not in self._late_labels:
                     reader.require(name for name in schema.features if not self._predates(reader, name))
-                if require_labels and not reader.only_labels:
-                    self._require_labels(reader, here)
+                    if require_labels:
+                        self._require_labels(reader, here)
                 return self._read_file(reader, periods, here, schema)
 
         def join_site(site: str) -> SiteRows:
@@ -180,7 +187,7 @@ class Dataset:
 
     def _require_labels(self, reader: Reader, sites: set[str]) -> None:
         sources = [site for site in self.config.sources if key(site) in sites]
-        outcome = None if any(other.only_labels for other in self.readers) else self.config.columns.outcome
+        outcome = None if self._late_labels else self.config.columns.outcome
         for needed in (outcome, self.config.columns.group):
             if sources and needed and needed not in reader.headers:
                 raise DataError(
