@@ -119,12 +119,11 @@ def large():
 
 
 def _bare_fit(X, y, folds, boosters):
-    parameters = tree_parameters(len(X), 5, 0, cores())
-    binned = lgb.Dataset(X, y, params=parameters).construct()
-    for fold, booster in enumerate(boosters):
-        lgb.train(
-            parameters, binned.subset(np.flatnonzero(folds != fold)), booster.num_trees(), keep_training_booster=True
-        )
+    with tree_parameters(len(X), 5, 0, cores()) as parameters:
+        binned = lgb.Dataset(X, y, params=parameters).construct()
+        for fold, booster in enumerate(boosters):
+            rows = binned.subset(np.flatnonzero(folds != fold))
+            lgb.train(parameters, rows, booster.num_trees(), keep_training_booster=True)
 
 
 def estimator():

@@ -77,9 +77,8 @@ def why_useless(column: pd.Series) -> str | None:
             return "it numbers the rows"
         over_time = [values.groupby(level=TIME).mean() for values in sites]
         steps = 2 if column.min() > 1e5 else 20  # a stamp such as 201712 has few
-        if column.nunique() > steps and all(
-            np.all(np.diff(means) > -1e-12 * abs(means.iloc[0])) for means in over_time
-        ):
+        never_falls = all(np.all(np.diff(means) > -1e-12 * abs(means.iloc[0])) for means in over_time)
+        if never_falls and max(means.nunique() for means in over_time) > steps:
             return "it only counts up with time"
     return None
 

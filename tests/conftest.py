@@ -10,6 +10,8 @@ from hypothesis import settings
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING", "MLFLOW_REGISTRY"))]:
     del os.environ[_name]
 
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or one worker's idle threads spin on the other's core
+
 from flows.servers.services import flush_history, prefect_server  # noqa: E402
 from tests import samples  # noqa: E402
 from tests.harness import Project, forget_mlflow, free_port, unavailable, web_server  # noqa: E402

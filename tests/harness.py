@@ -152,7 +152,7 @@ class Project:
 
         mlflow.set_tracking_uri(tracking_uri(self.config))
         mlflow.set_registry_uri(tracking_uri(self.config))
-        copy = tempfile.mkdtemp(dir=self.folder) if "%" in str(self.folder) else None  # MLflow decodes it twice
+        copy = tempfile.mkdtemp(dir=self.folder.parent) if "%" in str(self.folder) else None  # MLflow decodes it twice
         try:
             return mlflow.pyfunc.load_model(f"models:/{name}", dst_path=copy)
         finally:

@@ -8,13 +8,18 @@ _FEW_VALUES = 2  # a column's mean and variance then leave nothing unknown but t
 
 
 def conceal(column: Array, k: int) -> Array:
-    """Where one or two values fill all but fewer than k rows, those rows get the commoner. A gap counts as a value."""
+    """Where one or two values fill all but fewer than k rows, those rows get the commoner. So do as few gaps."""
+    known, column = ~np.isnan(column), column.copy()
+    column[known] = _without_odd(column[known], k)
+    return _without_odd(column, k) if not known.all() else column
+
+
+def _without_odd(column: Array, k: int) -> Array:
     values, counts = np.unique(column, return_counts=True)
     odd = counts < k
     if not 0 < counts[odd].sum() < k or odd.all() or np.sum(~odd) > _FEW_VALUES:
         return column
-    is_odd = odd[np.searchsorted(values, column)]
-    return np.where(is_odd, values[counts.argmax()], column)
+    return np.where(odd[np.searchsorted(values, column)], values[counts.argmax()], column)
 
 
 def pool_unusual(column: Array, k: int) -> Array:
@@ -48,7 +53,7 @@ def share(flags: Array, k: int) -> Array:
 
 
 def coarse_mean(standardised: Array, k: int) -> Array:
-    """Column means in steps of what k rows contribute, so that comparing two of them shows no single row.
+    """Column means in steps of what k rows contribute, so that comparing or adding them shows no single row.
 
     A step is never longer than the standard error.
     """

@@ -62,10 +62,7 @@ def _concealed(rows: Table, k: int) -> tuple[Table, list[str]]:
     """The rows as the stages may see them, and the names of the columns that changed."""
     if not len(rows):
         return rows, []
-    columns = [
-        _common_categories(column, k) if name in rows.levels else conceal(column, k)
-        for name, column in zip(rows.features, rows.values.T, strict=True)
-    ]
+    columns = [conceal(column, k) for column in rows.values.T]
     offset, outcome, known = conceal(rows.offset, k), rows.outcome.copy(), ~np.isnan(rows.outcome)
     if known.any():
         outcome[known] = _safe_labels(outcome[known], offset[known], k)
@@ -75,13 +72,6 @@ def _concealed(rows: Table, k: int) -> tuple[Table, list[str]]:
         [*map(repr, rows.features), "the outcome"], [*rows.values.T, rows.outcome], [*columns, outcome], strict=True
     )
     return safe.canonical(), [name for name, old, new in pairs if not np.array_equal(old, new, equal_nan=True)]
-
-
-def _common_categories(codes: Array, k: int) -> Array:
-    """The shares of the common categories would count the rest, so too few of those join the commonest."""
-    values, counts = np.unique(codes, return_counts=True)
-    rare = (counts < k)[np.searchsorted(values, codes)]
-    return np.where(rare, values[counts.argmax()], codes) if rare.sum() < k and not rare.all() else codes
 
 
 def _safe_labels(outcome: Array, offset: Array, k: int) -> Array:

@@ -112,8 +112,8 @@ def summarise_target(
     centres = means if fixed is None else np.concatenate([np.full(len(models), fixed), means[len(models) :]])
 
     def moments(model: SourceModel) -> Array:
-        standardised, numbers = model.folds.design.standardised(sample), len(model.folds.design.varying_numbers)
-        return np.append(coarse_mean(standardised[:, :numbers], k), share(standardised[:, numbers:] > 0, k))
+        standardised = model.folds.design.standardised(sample)
+        return np.where(share(standardised != 0, k) > 0, coarse_mean(standardised, k), 0)
 
     label_summary = None
     if labels is not None and len(labels):

@@ -87,8 +87,8 @@ def test_a_kill_then_two_runs_at_once_on_a_new_workspace(tmp_path, unbroken):
             killed.kill()
     with background("drol", "run", cwd=folder) as first, background("drol", "run", cwd=folder) as second:
         assert (first.wait(300), second.wait(300)) == (0, 0)
-    assert_same(project, unbroken)
     assert list(tmp_path.iterdir()) == [folder]  # no database lies where the name, read as a URL, would put it
+    assert_same(project, unbroken)
     assert str(tmp_path) not in subprocess.run("ls -l /proc/*/cwd", shell=True, capture_output=True, text=True).stdout
 
 

@@ -63,6 +63,13 @@ def test_files_are_the_same_whether_or_not_a_few_rows_are_unusual(case):
     assert files[0] == files[1]
 
 
+def test_gaps_do_not_make_up_the_number_for_one_unusual_row():
+    gaps = np.where(np.arange(ROWS) < 19, np.nan, 0.0)
+    assert exchanged(party(0), party(1, dose=np.append(gaps[:-1], 37.25)), 20) == exchanged(
+        party(0), party(1, dose=0.0), 20
+    )
+
+
 def test_k_unusual_rows_do_count():
     dose = np.where(np.arange(ROWS) < 20, 3.0, 0.0)
     assert exchanged(party(0), party(1, dose=dose), 20)[2] != exchanged(party(0), party(1, dose=0.0), 20)[2]

@@ -100,15 +100,16 @@ def _walk(
     """A folder that the pattern ends on gives all that is under it."""
     if parts[:1] == ["**"]:
         yield from _walk(system, folder, parts[1:], hidden=hidden)
-    part = parts[0] if parts else "*"
-    for entry in system.get_file_info(fs.FileSelector(folder)) if parts != ["**"] else ():
-        name, spelled_out = entry.base_name, part.startswith((".", "_"))
-        if fnmatchcase(name, part) and (spelled_out or not name.startswith((".", "~$", "_delta_log"))):
-            hides = hidden or (name.startswith("_") and "=" not in name and not spelled_out)
-            if entry.type == fs.FileType.Directory:
-                yield from _walk(system, entry.path, parts if part == "**" else parts[1:], hidden=hides)
-            elif entry.is_file and len(parts) <= 1:
+    for entry in system.get_file_info(fs.FileSelector(folder, recursive=not parts)) if parts != ["**"] else ():
+        names = () if parts and parts[0].startswith((".", "_")) else PurePosixPath(entry.path).relative_to(folder).parts
+        if any(name.startswith((".", "~$", "_delta_log")) for name in names):
+            continue
+        hides = hidden or any(name.startswith("_") and "=" not in name for name in names)
+        if not parts or fnmatchcase(entry.base_name, parts[0]):
+            if entry.is_file and len(parts) <= 1:
                 yield entry, hides, bool(parts)
+            elif parts and entry.type == fs.FileType.Directory:
+                yield from _walk(system, entry.path, parts if parts[0] == "**" else parts[1:], hidden=hides)
 
 
 def _refuse_logged_tables(system: fs.FileSystem, paths: list[str], prefix: str) -> None:
