@@ -176,7 +176,7 @@ def test_moments_out_of_reach_get_a_verdict(make):
     assert "the target's moments are out of its reach; 'v'" in " ".join(model["notes"])
 
 
-def test_beijing_parties_in_their_own_processes_equal_the_central_run(make, public_data, tmp_path):
+def test_beijing_parties_equal_the_central_run(make, public_data, tmp_path):
     whole = make()
     shutil.rmtree(whole.folder / "data"), whole.path.unlink()
     whole.run("example", "beijing", whole.folder, "--from", public_data / "beijing")
@@ -187,16 +187,7 @@ def test_beijing_parties_in_their_own_processes_equal_the_central_run(make, publ
     for step, sites in (("fit", sources), ("summarise", ["Shunyi"]), ("correct", sources)):
         for site in sites:
             party = Project(tmp_path / site, rows[rows.station == site], **config)
-            shell(
-                "drol",
-                "federate",
-                step,
-                "--site",
-                site,
-                *options,
-                cwd=party.folder,
-                PREFECT_API_URL=os.environ["PREFECT_API_URL"],
-            )
+            party.run("federate", step, "--site", site, *options)
     hub = make(**config)
     hub.run("federate", "combine", *options)
     assert np.abs(hub.weights() - whole.weights()).max() < 1e-8

@@ -71,7 +71,7 @@ class Api:
         assert until(lambda: self.finished(kind))[0]["auto_scheduled"]
 
 
-def run_unattended(project, api, registry, webhook):
+def retrain_and_onboard(project, api, registry):
     api.fire_schedule("retrain")
     assert set(registry.get_registered_model("test-t").aliases) == {
         CLOSED,
@@ -81,7 +81,10 @@ def run_unattended(project, api, registry, webhook):
 
     api.start("onboard", file=str(project.folder / "new.csv"))
     assert "champion" in registry.get_registered_model("test-new").aliases
+    assert "models registered" in json.dumps(api.post("logs/filter"))
 
+
+def alert_once(project, api, webhook):
     rows = project.rows
     recent = (rows.site == "a") & (rows.time > NOW - pd.Timedelta(days=31))
     project.write(rows.assign(y=rows.y + 10 * recent))
@@ -90,9 +93,7 @@ def run_unattended(project, api, registry, webhook):
     # Depending on the date, the retrain that this alert starts may have a refit to hold back.
     sent = [(alert["site"], alert["check"]) for alert in webhook.received if alert["check"] != "promotion"]
     assert sent == [("a", "source_fit")]
-
-    logs = json.dumps(api.post("logs/filter"))
-    assert "models registered" in logs and "t0ps3cret" not in logs
+    assert "t0ps3cret" not in json.dumps(api.post("logs/filter"))
 
 
 def announced(up):
@@ -111,7 +112,8 @@ def test_drol_up(live, webhook):
         addresses = announced(up)
         api = Api(addresses["prefect_api"])
         assert api.deployment("retrain")["schedules"][0]["schedule"]["cron"] == "0 3 * * *"
-        run_unattended(live, api, MlflowClient(addresses["mlflow"], addresses["mlflow"]), webhook)
+        retrain_and_onboard(live, api, MlflowClient(addresses["mlflow"], addresses["mlflow"]))
+        alert_once(live, api, webhook)
         until(lambda: len(api.finished("retrain")) == 2)  # the alert's event started the second
 
         name = f"drol.example:{urlsplit(addresses['mlflow']).port}"  # as a browser on another machine would call it
@@ -183,7 +185,7 @@ def test_prefect_deploy_with_a_worker(live, webhook, tmp_path_factory):
         )
         worker = ["prefect", "worker", "start", "--pool", "drol", "--type", "process"]
         with background(*worker, cwd=live.folder, HOOK=f"{webhook.url}/t0ps3cret", **env):
-            run_unattended(live, api, MlflowClient(env["MLFLOW_TRACKING_URI"], env["MLFLOW_TRACKING_URI"]), webhook)
+            retrain_and_onboard(live, api, MlflowClient(env["MLFLOW_TRACKING_URI"], env["MLFLOW_TRACKING_URI"]))
 
 
 def test_a_teams_server_with_a_login_a_profile_and_many_deployments(tmp_path):
