@@ -1,7 +1,7 @@
 """Which columns `drol init` offers as features, and which of them look too good to be true."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -21,50 +21,44 @@ _SAME, _NEARLY = 0.998, 0.9  # share of the variance of the outcome's ranks that
 _COMPARED_ROWS = 50_000
 
 
-@dataclass
-class Headers:
-    """What the files' own columns show, before any is given a meaning."""
-
-    left_out: dict[str, str] = field(default_factory=dict)  # with the reason
-    codes: dict[str, dict[str, int]] = field(default_factory=dict)  # by the key of a number column, with their counts
-
-
-def candidates(files: Sequence[DataFile], taken: Sequence[str], found: Headers) -> list[str]:
-    """The columns that every file has, less the `taken` ones and those that cannot be features."""
+def candidates(files: Sequence[DataFile], taken: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The columns that every file has, less the `taken` ones, and why each other one cannot be a feature."""
+    left_out = {}
     others = {file: [name for name in file.schema.names if key(name) not in map(key, taken)] for file in files}
     files = [file for file in files if others[file]] or files  # a file of late labels has none
-    names, keys = others[files[0]], [set(map(key, others[file])) for file in files]
+    names, keys = others[files[0]], [Counter(map(key, others[file])) for file in files]
     for name in dict.fromkeys(name for file in files for name in others[file]):
         if lacking := [file for file, own in zip(files, keys, strict=True) if key(name) not in own]:
-            found.left_out[name] = f"{lacking[0].name} lacks it"
-        elif any(list(map(key, others[file])).count(key(name)) > 1 for file in files):
-            found.left_out[name] = "several columns have that name"
-    names = [name for name in names if name not in found.left_out]
+            left_out[name] = f"{lacking[0].name} lacks it"
+        elif any(own[key(name)] > 1 for own in keys):
+            left_out[name] = "several columns have that name"
+    names = [name for name in names if name not in left_out]
     with files[0].blamed():
         head = next((as_frame(raw.slice(0, _HEAD_ROWS)) for _, _, raw in files[0].batches(names)), pd.DataFrame())
     for name, column in head.items():
         if column.dtype.kind in "Mm" or (column.dtype.kind == "O" and _mostly(column, _DATE)):
-            found.left_out[str(name)] = "it holds times"
+            left_out[str(name)] = "it holds times"
         elif column.dtype == object and column.map(lambda cell: isinstance(cell, (dict, bytes, np.ndarray))).any():
-            found.left_out[str(name)] = "it holds neither numbers nor text"
+            left_out[str(name)] = "it holds neither numbers nor text"
         elif not looks_numeric(column) and column.nunique() > min(limits.MAX_CATEGORIES, column.count() / 2):
-            found.left_out[str(name)] = "it looks like an ID"
-    return [name.strip() for name in names if name not in found.left_out]
+            left_out[str(name)] = "it looks like an ID"
+    return [name.strip() for name in names if name not in left_out], left_out
 
 
-def count_codes(files: Sequence[DataFile], numbers: Sequence[str], found: Headers) -> None:
-    """Every cell of those columns that is no number, in all the rows."""
+def count_codes(files: Sequence[DataFile], numbers: Sequence[str]) -> dict[str, dict[str, int]]:
+    """By the key of each of those columns, the count of every cell in it that is no number."""
+    wanted, codes = set(map(key, numbers)), dict[str, dict[str, int]]()
     for file in files:
-        wanted = set(map(key, numbers))
         with file.blamed():
             names = [field.name for field in file.schema if key(field.name) in wanted and "string" in str(field.type)]
             for _, _, raw in file.batches(names) if names else ():
                 for name, column in as_frame(raw).items():
-                    counts, cells = found.codes.setdefault(key(name), {}), column.value_counts()
+                    counts, cells = codes.setdefault(key(name), {}), column.value_counts()
                     odd = other_cells(pd.Series(cells.index[cells > 0]))
                     for cell, count in zip(odd, cells[cells > 0].iloc[odd.index], strict=True):
                         if len(counts) <= 100 * MOST_CODES:
                             counts[cell] = counts.get(cell, 0) + int(count)
+    return codes
 
 
 def why_useless(column: pd.Series) -> str | None:

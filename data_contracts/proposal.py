@@ -13,7 +13,7 @@ import pandas as pd
 
 from data_contracts import features as columns_of
 from data_contracts.cadence import Cadence
-from data_contracts.features import SITE, TIME, Headers
+from data_contracts.features import SITE, TIME
 from data_contracts.repeats import repeat_notes
 from data_contracts.rules import MOST_CODES, rule_for_codes, rule_for_numbers
 from drol import limits
@@ -51,23 +51,23 @@ def propose(
         given = {"columns": {**columns, "features": features}, "sources": sources or ["?"]}
         return parse_config({**content, **given, **more}, path)
 
-    config, found, guessing = configured(columns["features"] or ["?"]), Headers(), not columns["features"]
+    config, guessing = configured(columns["features"] or ["?"]), not columns["features"]
     files, outcome = find_files([config.locate(location)], config).files, config.columns.outcome
     headers = _headers(files)
     if key(whole := ",".join(config.columns.site_columns)) in map(key, headers):  # one name with a comma in it
         columns = {**columns, "site": whole}
         config = configured(config.columns.features)
     taken = [*config.columns.site_columns, *config.columns.time, outcome]
-    features = columns_of.candidates(files, taken, found) if guessing else list(config.columns.features)
+    features, left_out = columns_of.candidates(files, taken) if guessing else (list(config.columns.features), {})
     dataset = Dataset.of(configured(features or ["?"]))  # it names a site or time column that is missing
     if key(outcome) not in map(key, headers):
         raise DataError(f"The outcome's column {outcome!r} is missing. {suggest(outcome, headers)}")
     categorical = dataset.schema.categorical
-    columns_of.count_codes(files, [name for name in (*features, outcome) if name not in categorical], found)
-    codes = {name: found.codes.get(key(name), {}) for name in (*features, outcome)}
+    counted = columns_of.count_codes(files, [name for name in (*features, outcome) if name not in categorical])
+    codes = {name: counted.get(key(name), {}) for name in (*features, outcome)}
     for name in (name for name in features if guessing and len(codes[name]) > MOST_CODES):
-        found.left_out[name] = f"it mixes numbers with many kinds of text, such as {next(iter(codes[name]))!r}"
-    columns_of.require_some(features := [name for name in features if name not in found.left_out], found.left_out)
+        left_out[name] = f"it mixes numbers with many kinds of text, such as {next(iter(codes[name]))!r}"
+    columns_of.require_some(features := [name for name in features if name not in left_out], left_out)
     coded = {name: rule_for_codes(codes[name]) for name in (*features, outcome)}
 
     dataset = Dataset.of(configured(features, contract=coded))
@@ -82,27 +82,27 @@ def propose(
         rows[name] = read_numbers({name: rows[name]}, {name: gaps})[name]
         notes += _on_codes(name, codes[name], gaps)
     if guessing:
-        found.left_out |= {name: why for name in features if (why := columns_of.why_useless(rows[name]))}
-    leaks = list(columns_of.likely_leaks(rows.drop(columns=list(found.left_out), errors="ignore"), outcome))
-    spare = {*features} - {*found.left_out} - {name for name, _, is_sure in leaks if is_sure}
+        left_out |= {name: why for name in features if (why := columns_of.why_useless(rows[name]))}
+    leaks = list(columns_of.likely_leaks(rows.drop(columns=list(left_out), errors="ignore"), outcome))
+    spare = {*features} - {*left_out} - {name for name, _, is_sure in leaks if is_sure}
     for name, why, is_sure in leaks:
         if is_sure and guessing and spare:
-            found.left_out[name] = f"it seems to leak the outcome: {why}"
+            left_out[name] = f"it seems to leak the outcome: {why}"
         else:
             notes.append(f"{name!r} may leak the outcome: {why}. Keep it only if targets know it beforehand.")
-    columns_of.require_some(features := [name for name in features if name not in found.left_out], found.left_out)
+    columns_of.require_some(features := [name for name in features if name not in left_out], left_out)
 
     sources = sources or _choose_sources(rows[outcome].notna().groupby(level=SITE).sum())
-    rules = {name: rule for name, rule in rules.items() if name not in found.left_out}
+    rules = {name: rule for name, rule in rules.items() if name not in left_out}
     dataset = Dataset.of(configured(features, contract=rules))
     dataset.require_rows_of(sources)
     if all(map(dataset.config.is_source, dataset.present)):
         raise DataError("Every site in the data is a source, so there is no target. Add a site, or list fewer sources.")
     period, why_period = _choose_period(dataset)
-    left_out = [f"Left out {_flow(name)}: {reason}." for name, reason in found.left_out.items()]
-    text = _text(dataset, [name for name in features if name in categorical], left_out, period, why_period, rules)
+    reasons = [f"Left out {_flow(name)}: {reason}." for name, reason in left_out.items()]
+    text = _text(dataset, [name for name in features if name in categorical], reasons, period, why_period, rules)
     comments = "".join(f"# Note: {' '.join(note.split())}\n" for note in notes)
-    return Proposal(comments + text, why_period, times, [*(note.text for note in dataset.notes), *notes, *left_out])
+    return Proposal(comments + text, why_period, times, [*(note.text for note in dataset.notes), *notes, *reasons])
 
 
 def _text(

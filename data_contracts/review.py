@@ -23,7 +23,7 @@ class Review:
 
 def review(data: Dataset, periods: Sequence[int], targets: Sequence[str]) -> Review:
     config, cadence, table, breaches = data.config, Cadence(), [], list[Breach]()
-    notes, labelled = [note.text for note in data.notes], False
+    notes = [note.text for note in data.notes]
     for period in periods:
         name, sites = config.calendar.name(period), data.read([period], [*config.sources, *targets])
         found, expectations = check(config, data.schema, name, sites)
@@ -31,7 +31,6 @@ def review(data: Dataset, periods: Sequence[int], targets: Sequence[str]) -> Rev
         sources = [rows for rows in sites if config.is_source(rows.site)]
         notes += [note.text for note in notes_on(config, name, sites)]
         notes += [] if found else _unfit_sources(data, name, sources)
-        labelled |= any(rows.clean[config.columns.outcome].notna().any() for rows in sources)
         for rows in sites:
             cadence.add(rows)
         size, finished = sum(map(len, sites)), data.extent.is_finished(period, config.local_time())
@@ -39,7 +38,7 @@ def review(data: Dataset, periods: Sequence[int], targets: Sequence[str]) -> Rev
             {"period": name, "sites": len(sites), "rows": size, "expectations": expectations, "finished": finished}
         )
     error: DataError | None = refusal(breaches) if breaches else None
-    if not labelled and not data.extent.labelled:
+    if not data.extent.labelled:
         error = DataError(f"No source has a label in column {config.columns.outcome!r}, so nothing can be fitted.")
     return Review(table, notes, cadence.described, error)
 

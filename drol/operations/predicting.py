@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from drol.errors import ConfigError, DataError, listing, suggest
 from drol.io.paths import replacing
 from drol.io.tables.files import PARQUET, DataFile
-from drol.io.tables.reader import Piece, Reader, as_frame
+from drol.io.tables.reader import Piece, Reader, as_frame, late_labels
 from drol.io.workspace import Workspace
 from drol.maths import Array
 from drol.method.records import RobustModel
@@ -63,8 +63,8 @@ class Scorer:
             raise ConfigError(f"The output {output.name} must end in .parquet or .csv.")
         as_csv = output.suffix.lower() == ".csv"
         readers = [Reader(file, self.config, needs_time=False) for file in files]
-        late_labels = [] if all(reader.only_labels for reader in readers) else [r for r in readers if r.only_labels]
-        readers = [reader for reader in readers if reader not in late_labels]
+        skipped = late_labels(readers)
+        readers = [reader for reader in readers if reader not in skipped]
         kept = self._kept_columns(readers, as_csv)
         renamed = {name: _free_name(name, kept.names) for name in kept.names if name in _ADDED.names}
         names = [renamed.get(name, name) for name in kept.names]
@@ -81,7 +81,7 @@ class Scorer:
                     f"{listing(file.name for file in files)} has no row of a target site, so nothing was predicted."
                 )
         notes = [f"The input's column {old!r} is kept as {new!r}." for old, new in renamed.items()]
-        notes += [f"Skipped {reader.file.name}, which holds only labels." for reader in late_labels]
+        notes += [f"Skipped {reader.file.name}, which holds only labels." for reader in skipped]
         return notes + [f"{count:,} {what}" for what, count in self._counts.items() if count]
 
     def _kept_columns(self, readers: list[Reader], as_csv: bool) -> pa.Schema:

@@ -39,9 +39,7 @@ class Schema:
     anchor: Any = None  # a fitted model, when the anchor is one
     decimal: str | None = None
     spellings: Spellings = field(default_factory=dict)  # for the user's own models
-    codes: dict[str, dict[str, float]] = field(
-        default_factory=dict
-    )  # by column, the number that a cell such as T means
+    codes: dict[str, dict[str, float]] = field(default_factory=dict)  # by column, what a cell such as T means
     real_values: dict[str, tuple[float, ...]] = field(default_factory=dict)  # they only look like placeholders
 
     def spelled_like(self, frame: pd.DataFrame) -> "Schema":

@@ -15,7 +15,7 @@ from drol.errors import DataError, listing, suggest
 from drol.io.tables.files import DataFile
 from drol.io.tables.finding import find_files
 from drol.io.tables.joining import join
-from drol.io.tables.reader import Reader
+from drol.io.tables.reader import Reader, late_labels
 from drol.io.tables.site_rows import SiteRows
 from drol.io.tables.survey import describe_strays, refuse_too_many_sites, survey
 from drol.method.notes import Note
@@ -36,9 +36,7 @@ class Dataset:
         self.surveys = {r: survey(r, self._stray_from) if self._has_strays(r) else survey(r) for r in self.readers}
         self.rows: Counter[tuple[int, str]] = Counter()
         self.sites = {key(site): site for site in (*config.sources, *(config.targets or ()))}
-        self._late_labels = {reader for reader in self.readers if reader.only_labels}
-        if len(self._late_labels) == len(set(self.readers)):  # then their features are missing, and `read` says so
-            self._late_labels = set()
+        self._late_labels = set(late_labels(self.readers))
         counted = [found for reader, found in self.surveys.items() if reader not in self._late_labels]
         for (period, site), count in sorted(item for found in counted for item in found.rows.items()):
             self.rows[period, key(site)] += count

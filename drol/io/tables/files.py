@@ -86,7 +86,8 @@ class DataFile:
         """(row group, number of the first row, rows) for pieces of the file, in order."""
         wanted = self.schema.names if columns is None else list(dict.fromkeys(columns))
         chosen, schema = None if groups is None else set(groups), _footer(self)[0]
-        stored, constants = [name for name in wanted if name in schema.names], self._constants(schema)
+        kinds, constants = dict(zip(schema.names, schema.types, strict=True)), self._constants(schema)
+        stored, added = [name for name in wanted if name in kinds], [name for name in constants if name in wanted]
         with _open(self) as parquet:
             first = 0
             for group in range(parquet.num_row_groups):
@@ -94,9 +95,7 @@ class DataFile:
                     start = first
                     for batch in parquet.iter_batches(_BATCH_ROWS, [group], stored):
                         names, size = batch.schema.names, len(batch)
-                        kinds = dict(zip(schema.names, schema.types, strict=True))
                         arrays = [array.cast(kinds[name]) for name, array in zip(names, batch.columns, strict=True)]
-                        added = [name for name in constants if name in wanted]
                         arrays += [pa.repeat(pa.scalar(constants[name], pa.string()), size) for name in added]
                         yield group, start, pa.table(arrays, [*names, *added])
                         start += size

@@ -1,6 +1,6 @@
 """Gives one file's rows their meaning under a config: site, local time, clean features and outcome."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -149,6 +149,12 @@ class Reader:
             return known
         distinct = [pc.unique(raw[header]).to_pandas() for _, _, raw in self.file.batches([header])]
         return find_date_order(pd.concat(distinct, ignore_index=True).drop_duplicates())
+
+
+def late_labels(readers: Sequence[Reader]) -> list[Reader]:
+    """Those that give only labels. If all do, their features are missing, and reading them says so."""
+    found = [reader for reader in readers if reader.only_labels]
+    return found if len(found) < len(readers) else []
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:
