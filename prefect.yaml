@@ -17,7 +17,6 @@ deployments:
     name: drol
     job_variables:
       env:
-        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
         PYTHONSAFEPATH: '1'
 - name: drol-monitor
   entrypoint: flows.monitoring.monitor
@@ -31,7 +30,6 @@ deployments:
     name: drol
     job_variables:
       env:
-        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
         PYTHONSAFEPATH: '1'
 - name: drol-onboard
   entrypoint: flows.onboarding.onboard
@@ -42,7 +40,6 @@ deployments:
     name: drol
     job_variables:
       env:
-        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
         PYTHONSAFEPATH: '1'
 - name: drol-run
   entrypoint: flows.training.run
@@ -53,7 +50,6 @@ deployments:
     name: drol
     job_variables:
       env:
-        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
         PYTHONSAFEPATH: '1'
 - name: drol-backfill
   entrypoint: flows.training.backfill
@@ -64,5 +60,4 @@ deployments:
     name: drol
     job_variables:
       env:
-        PREFECT_LOGGING_EXTRA_LOGGERS: drol,tasks,flows
         PYTHONSAFEPATH: '1'

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from drol.checks.drift import check_inputs
+from drol.checks.drift import Inputs
+from drol.checks.observed import Observed
+from drol.maths.folds import YEAR
 from drol.rows.schema import Schema
 
 FAULTS = {
@@ -27,7 +29,12 @@ def series(seed, rows, carry=0.95):
     return stretch(), stretch()
 
 
-def alerts_on(reference, recent, like=True):
-    schema = Schema(tuple(reference))
-    tables = (schema.table(frame, time=3600 * np.arange(len(frame))) for frame in (recent, reference))
-    return [finding for finding in check_inputs("site", *tables, None, like=like) if finding.status == "alert"]
+def alerts_on(reference, recent, step=3600):
+    """For a lone site, whose reference is the same days of the year before."""
+    schema, start = Schema(tuple(reference), tuple(reference.select_dtypes("category"))), 40 * YEAR
+    now, before = (
+        schema.table(frame, time=first + step * np.arange(len(frame)))
+        for frame, first in ((recent, start), (reference, start - max(YEAR, step * len(reference))))
+    )
+    seen = Observed.of({"site": now}, {"site": before}, (), (start - step // 2, now.time[-1] + step // 2))
+    return [finding for finding in Inputs(seen).check(seen.sites["site"], None) if finding.status == "alert"]

@@ -166,7 +166,7 @@ def _profile(dataset: Dataset) -> tuple[pd.DataFrame, dict[str, str], list[str]]
     """
     step, frames, cadence, notes = math.ceil(dataset.rows.total() / _PROFILE_ROWS), [], Cadence(), list[str]()
     for periods in [dataset.periods] if step == 1 else [[period] for period in dataset.periods]:
-        sites = dataset.read(periods, dataset.present, require_labels=False)
+        sites = dataset.read(periods, dataset.present, needs="features")
         notes = notes or [note.text for note in repeat_notes(sites, "In the data", grouped=False)]
         for rows in sites:
             cadence.add(rows)

@@ -30,3 +30,8 @@ def slug(name: object) -> str:
     stem = "-".join(re.findall(r"[a-z0-9]+", latin))[:_SLUG_LENGTH].strip("-") or "x"
     # No plain name holds "--", so a hashed slug cannot meet a plain one.
     return f"{stem}--{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:10]}"
+
+
+def as_markdown(text: str) -> str:
+    """One line that Markdown shows as it is: no link, picture, tag or emphasis."""
+    return re.sub(r"([\\`*_{}\[\]()<>#!|~&:@$]|^[-+]|(?<=www)\.)", r"\\\1", " ".join(text.split()))

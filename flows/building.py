@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prefect import flow
-
 from drol.errors import DataError
 from drol.io.tables.dataset import Dataset
 from drol.io.workspace import Workspace
@@ -15,8 +13,10 @@ from drol.project.ledger import Build, Fit, Ingested, SourceRows, TargetRows
 from drol.project.plan import forward_fit, is_worth_keeping, own_fit, training_periods
 from drol.project.terms import Terms
 from drol.rows.schema import Schema
+from flows.accounts import of_builds
 from flows.fitting import fit_sources, weigh_targets, workers
 from flows.operation import Outcome, enclosing_workspace
+from flows.recording import recorded
 from tasks.ingest import ingest, merge, restore, stand_in_targets, warn
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class NothingToFit(DataError):
     """A period has no usable source, or no usable target."""
 
 
-@flow(name="drol-period", flow_run_name="{name}")
+@recorded("period", of_builds)
 def fit_period(name: str) -> Outcome:
     """Validate one period's rows, fit its sources once, and weigh them for each target."""
     workspace = enclosing_workspace()
@@ -42,7 +42,7 @@ def fit_period(name: str) -> Outcome:
     return _build(workspace, replace(fit, late_features=data.late_features([period])), rows)
 
 
-@flow(name="drol-archived-period", flow_run_name="{name}")
+@recorded("archived-period", of_builds)
 def refit_archived(name: str) -> Outcome:
     """Bring a period whose files have gone up to date with the config, from its stored rows."""
     workspace = enclosing_workspace()
@@ -59,9 +59,9 @@ def refit_archived(name: str) -> Outcome:
     return _build(workspace, replace(builds[0].fit, terms=Terms.of(config, schema.features)), rows)
 
 
-@flow(name="drol-forward", flow_run_name="{name}")
-def fit_forward(name: str) -> tuple[Outcome, list[Note]]:
-    """Build the models that serve a period before it has rows. The notes name earlier periods that were refused."""
+@recorded("forward", of_builds)
+def fit_forward(name: str) -> Outcome:
+    """Build the models that serve a period before it has rows."""
     workspace = enclosing_workspace()
     config, data, calendar = workspace.config, workspace.data, workspace.config.calendar
     period, sites = calendar.parse(name), workspace.targets
@@ -71,10 +71,10 @@ def fit_forward(name: str) -> tuple[Outcome, list[Note]]:
     for build in workspace.builds:
         if build.fit.forward and build.fit.period == name and is_worth_keeping(build, config, at_hand, sites):
             log.info("%s is kept: some rows that it learned from are no longer at hand.", build.fit.label)
-            return Outcome([build]), notes
+            return Outcome([build], left_out=notes)
     if not past:
         log.warning("No earlier period can prepare %s, so champions stay as they are.", name)
-        return Outcome(), notes
+        return Outcome(left_out=notes)
     if all((period - other) % calendar.per_year for other in past):
         log.warning(
             "No earlier year covers %s, so it is served by a fit to other times of year. Expect less of it.", name
@@ -86,7 +86,7 @@ def fit_forward(name: str) -> tuple[Outcome, list[Note]]:
     fit = forward_fit(period, list(past), Terms.of(config, rows.schema.features), data.extent)
     outcome = _build(workspace, replace(fit, late_features=data.late_features(past)), rows)
     log.info("Prepared %s.", fit.label)
-    return outcome, notes
+    return replace(outcome, left_out=notes)
 
 
 def forward_targets(

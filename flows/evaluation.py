@@ -3,15 +3,15 @@
 import logging
 from contextlib import suppress
 
-from prefect import flow
-
 from drol.checks.evaluation import Evaluation
 from drol.errors import DataError
 from drol.io.workspace import Workspace
 from drol.project.ledger import Build, Ingested
 from drol.project.terms import quoted
+from flows.accounts import of_evaluation
 from flows.fitting import results, workers
 from flows.operation import operation
+from flows.recording import recorded
 from tasks.evaluation import evaluate_period, record_evaluations
 from tasks.ingest import ingest, restore
 from tasks.stages import is_current
@@ -19,9 +19,14 @@ from tasks.stages import is_current
 log = logging.getLogger(__name__)
 
 
-@flow(name="drol-evaluate")
+@recorded("evaluate", of_evaluation)
 def evaluate(config: str, period: str | None = None) -> list[Evaluation]:
-    """Score `period`, or every fitted one, on the labels that are in the data now."""
+    """Score the models and their rivals on the labels that are in the data now.
+
+    Args:
+        config: The path of drol.yaml.
+        period: Such as 2015-winter. By default, every fitted one.
+    """
     with operation(config, "evaluate") as workspace:
         builds, evaluations = _builds_to_score(workspace, period), list[Evaluation]()
         parse = workspace.config.calendar.parse

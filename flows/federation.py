@@ -4,36 +4,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from prefect import flow
-
-from drol.checks.drift import Finding
+from drol.checks.findings import Finding
 from drol.method.records import Mixture
 from drol.operations.exchange import Exchange
+from flows.accounts import of_files, of_training
 from flows.operation import Outcome, champion_findings, operation, source_findings, tell
+from flows.recording import recorded
 from tasks.federation import combine_parcels, send_corrections, send_model, send_summary
 from tasks.publish import publish
 
 
-@flow(name="drol-federate-fit")
+@recorded("federate-fit", of_files)
 def fit(config: str, site: str, exchange: str | None = None, period: str | None = None) -> list[Path]:
     """At a source. Like the next two, it returns the files to hand on."""
     with _step("fit", config, exchange, period) as folder:
         return send_model(folder, site)
 
 
-@flow(name="drol-federate-summarise")
+@recorded("federate-summarise", of_files)
 def summarise(config: str, site: str, exchange: str | None = None, period: str | None = None) -> list[Path]:
     with _step("summarise", config, exchange, period) as folder:
         return send_summary(folder, site)
 
 
-@flow(name="drol-federate-correct")
+@recorded("federate-correct", of_files)
 def correct(config: str, site: str, exchange: str | None = None, period: str | None = None) -> list[Path]:
     with _step("correct", config, exchange, period) as folder:
         return send_corrections(folder, site)
 
 
-@flow(name="drol-federate-combine")
+@recorded("federate-combine", of_training)
 def combine(config: str, exchange: str | None = None, period: str | None = None) -> Outcome:
     """Turn the exchange files into registered models. It reads no rows, so anyone can run it."""
     with operation(config, "federate_combine") as workspace:

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prefect import flow
-
 from drol import limits
 from drol.errors import DataError, listing
 from drol.io.tables.dataset import Dataset
@@ -15,9 +13,11 @@ from drol.project import lifecycle
 from drol.project.history import Verdict
 from drol.project.ledger import Build, TargetModel, TargetRows
 from drol.project.terms import quoted
+from flows.accounts import of_training
 from flows.building import forward_targets
 from flows.fitting import weigh_targets, workers
 from flows.operation import Outcome, champion_findings, operation, tell
+from flows.recording import recorded
 from tasks.ingest import ingest, merge
 from tasks.onboarding import stage_new_sites
 from tasks.publish import publish
@@ -26,9 +26,15 @@ from tasks.stages import is_current
 log = logging.getLogger(__name__)
 
 
-@flow(name="drol-onboard")
+@recorded("onboard", of_training)
 def onboard(config: str, file: str, period: str | None = None) -> Outcome:
-    """Models for the new sites in `file`: for `period` (default: each that they have rows in) and the coming one."""
+    """Add target sites, from the stored source models. Each also gets a model for the coming period.
+
+    Args:
+        config: The path of drol.yaml.
+        file: The new sites' rows. A relative path starts from the config's folder.
+        period: Such as 2015-winter. By default, each fitted one that the file has rows in.
+    """
     with operation(config, "onboard") as workspace:
         builds = _builds_to_extend(workspace, period)
         arrived, copies = stage_new_sites(workspace, file)

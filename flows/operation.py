@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from drol.checks.drift import Finding
+from drol.checks.findings import Finding
 from drol.errors import DrolError, ServiceError
 from drol.io.locks import writing
 from drol.io.workspace import Workspace
-from drol.names import key
+from drol.method.notes import Note
+from drol.names import key, slug
 from drol.parallel import serial_blas
 from drol.project import promotion
 from drol.project.config import Config, load_config
@@ -20,6 +21,8 @@ from tasks.alerts import DeliveryError, notify
 log = logging.getLogger(__name__)
 
 _enclosing: ContextVar[Workspace] = ContextVar("enclosing")
+# A run that brings every period up to date answers the failure of any other that fits.
+_MENDS = dict.fromkeys(["backfill", "retrain"], ("backfill", "retrain", "run", "onboard"))
 
 
 @dataclass
@@ -29,20 +32,27 @@ class Outcome:
     builds: list[Build] = field(default_factory=list)
     fitted: int = 0  # source models
     registered: int = 0  # model versions
+    left_out: list[Note] = field(default_factory=list)  # on earlier periods that a forward model was refused
 
     def add(self, other: "Outcome") -> None:
         self.builds += other.builds
         self.fitted += other.fitted
+        self.left_out += other.left_out
 
 
 @contextmanager
-def operation(config_path: str, name: str, *, private: bool = False) -> Iterator[Workspace]:
-    """An error may quote a cell, so the alert of a `private` flow gives only its kind."""
+def operation(config_path: str, name: str, *, private: bool = False, silent: bool = False) -> Iterator[Workspace]:
+    """An error may quote a cell, so the alert of a `private` flow gives only its kind. A `silent` one sends none."""
     config = load_config(config_path)
-    workspace, check = Workspace(config), f"{name}_failed"
+    workspace, marker = Workspace(config), config.workspace_path / f"running-{slug(config.name)}"
     with writing(config.workspace_path), serial_blas():
         token = _enclosing.set(workspace)
         try:
+            if not silent:
+                # No cleanup follows a kill, and the lock says that the run which left this is gone.
+                if marker.exists():
+                    tell(config, [killed(config, marker.read_text() or name)])
+                marker.write_text(name)
             workspace.upgrade()
             yield workspace
         except DeliveryError:
@@ -50,13 +60,26 @@ def operation(config_path: str, name: str, *, private: bool = False) -> Iterator
         except Exception as error:
             quotable = isinstance(error, (DrolError, ServiceError)) and not private
             cause = str(error) if quotable else f"{type(error).__name__}; see the run's log."
-            tell(config, [Finding("", check, "alert", f"The {name} flow of {config.name} failed: {cause}")])
+            if not silent:
+                tell(config, [_failed(name, f"The {name} flow of {config.name} failed: {cause}")])
             raise
         else:
-            tell(config, [Finding("", check, "ok", "")])
+            if not silent:
+                tell(config, [Finding("", f"{other}_failed", "ok", "") for other in _MENDS.get(name, [name])])
         finally:
             _enclosing.reset(token)
+            if not silent:
+                marker.unlink(missing_ok=True)
             workspace.store.clear_scratch()
+
+
+def killed(config: Config, name: str, cause: str = "") -> Finding:
+    message = f"The {name} flow of {config.name} was killed before it ended. Nothing is lost: run it again."
+    return _failed(name, f"{message} {cause or 'Check for a restart, or a lack of memory.'}")
+
+
+def _failed(name: str, message: str) -> Finding:
+    return Finding("", f"{name}_failed", "alert", message)
 
 
 def enclosing_workspace() -> Workspace:

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime
 
-from prefect import flow, runtime
+from prefect import runtime
 
-from drol.checks.drift import Finding
+from drol.checks.findings import Finding
 from drol.errors import DataError, listing
 from drol.io.workspace import Workspace
 from drol.method.notes import Note
@@ -14,8 +14,10 @@ from drol.project import lifecycle
 from drol.project.ledger import Build, build_label
 from drol.project.periods import Calendar
 from drol.project.plan import Backfill, Plan, Request, Retrain, Run, plan
+from flows.accounts import of_training
 from flows.building import NothingToFit, fit_forward, fit_period, refit_archived
 from flows.operation import Outcome, champion_findings, operation, source_findings, tell
+from flows.recording import recorded
 from tasks.ingest import warn
 from tasks.publish import publish
 
@@ -24,25 +26,39 @@ log = logging.getLogger(__name__)
 _MOST_QUOTED = 20
 
 
-@flow(name="drol-run")
+@recorded("run", of_training)
 def run(config: str, period: str | None = None) -> Outcome:
-    """Fit one period, by default the latest finished one, and prepare the next."""
+    """Fit one period, and prepare the next.
+
+    Args:
+        config: The path of drol.yaml.
+        period: Such as 2015-winter. By default, the latest finished one.
+    """
     with operation(config, "run") as workspace:
         return _train(workspace, Run(period), workspace.config.local_time())
 
 
-@flow(name="drol-backfill")
+@recorded("backfill", of_training)
 def backfill(config: str, start: str | None = None, end: str | None = None) -> Outcome:
-    """Fit each finished period from `start` to `end`, skipping what is up to date, and prepare the next."""
+    """Fit each finished period, skipping what is up to date, and prepare the next.
+
+    Args:
+        config: The path of drol.yaml.
+        start: The first period, such as 2015-winter. By default, the first in the data.
+        end: The last period. By default, the latest finished one.
+    """
     with operation(config, "backfill") as workspace:
         return _train(workspace, Backfill(start, end), workspace.config.local_time())
 
 
-@flow(name="drol-retrain")
+@recorded("retrain", of_training)
 def retrain(config: str, as_of: datetime | None = None, include_current: bool = False) -> Outcome:
-    """The daily run: bring the periods that ended before it was due up to date, and prepare the current one.
+    """The daily run: bring the periods that have ended up to date, and prepare the current one.
 
-    A run that a drift alert starts also fits the current period, on the rows that it has so far.
+    Args:
+        config: The path of drol.yaml.
+        as_of: The time to take for now. By default, when the run was due.
+        include_current: Also fit the current period, on its rows so far, as after a drift alert.
     """
     with operation(config, "retrain") as workspace:
         due = as_of or runtime.flow_run.scheduled_start_time
@@ -57,19 +73,15 @@ def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     todo = plan(request, config, data.extent, workspace.history, now)
     workspace.history = lifecycle.follow_data(workspace.history, config, data.extent)
     outcome, failures = _fit_periods(todo, calendar)
-    left_out: list[Note] = []
     for period in map(calendar.name, todo.forward):
         try:
-            prepared, notes = fit_forward(period)
+            outcome.add(fit_forward(period))
         except DataError as error:
             failures[build_label(period, forward=True)] = error
-        else:
-            outcome.add(prepared)
-            left_out += notes
     if outcome.builds or not failures:
         outcome.registered = publish(workspace, outcome.builds)
         log.info("%d models registered.", outcome.registered)
-        tell(config, [*champion_findings(workspace), *_data_findings(workspace, outcome.builds, left_out)])
+        tell(config, [*champion_findings(workspace), *_data_findings(workspace, outcome.builds, outcome.left_out)])
     if failures:
         first = next(iter(failures.values()))
         several = type(first)(f"{listing(failures)} were not fitted. The first of them:\n{first}")

@@ -1,23 +1,20 @@
-"""Raises each condition once, and keeps every alert until all its channels have taken it."""
+"""Raises each condition once, and keeps every alert until all its channels have taken or refused it."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from prefect.events import emit_event
 
-from drol.checks.drift import Finding
-from drol.errors import ConfigError, ServiceError
-from drol.io.store import Store
+from drol.checks.findings import Finding
+from drol.errors import ServiceError
+from drol.io.workspace import Workspace
 from drol.names import slug
-from drol.project.alerts import Alert, AlertLog, condition
+from drol.project.alerts import condition
 from drol.project.config import Config
 from tasks.channels import channels
-
-_WAITS = (0, 1, 3)  # seconds before each try
-_KEPT = 1_000  # delivered alerts
+from tasks.delivery import deliver
 
 
 class DeliveryError(ServiceError):
@@ -28,56 +25,30 @@ def resource_id(config: Config) -> str:
     return f"drol.{slug(config.name)}"
 
 
-def notify(config: Config, findings: Sequence[Finding], now: datetime | None = None) -> None:
-    """Send the findings that are news, and whatever an earlier run could not deliver."""
-    store, senders, now = Store.of(config), channels(config.alerts), now or datetime.now(UTC)
-    before = store.find("alerts", AlertLog) or AlertLog()
-    raised = {condition(finding): finding for finding in findings if finding.status == "alert"}
-    active = before.cleared(findings).active
-    alerts = list(before.alerts)
-    for name, finding in raised.items():
-        if name not in active or now - datetime.fromisoformat(active[name]) >= timedelta(
-            config.alerts.remind_after_days
-        ):
-            active[name] = now.isoformat(timespec="seconds")
-            alerts.append(Alert(finding.site, finding.check, finding.message, active[name], tuple(senders)))
-            emit_event(
-                f"drol.alert.{finding.check}",
-                {"prefect.resource.id": resource_id(config), "drol.site": slug(finding.site)},
-                payload=finding.row(),
-            )
-    if active == before.active and not any(alert.undelivered for alert in alerts):
-        return
-    with suppress(ServiceError):  # a full disk must not stop the alert that says so
-        store.put("alerts", AlertLog(tuple(alerts), active))
-    failures: dict[str, str] = {}
-    for position, alert in enumerate(alerts):
-        for channel in alert.undelivered:
-            if channel in senders and channel not in failures and (problem := _deliver(senders[channel], alert)):
-                failures[channel] = problem
-        alerts[position] = replace(alert, undelivered=tuple(name for name in alert.undelivered if name in failures))
-    kept = [alert for position, alert in enumerate(alerts) if alert.undelivered or position >= len(alerts) - _KEPT]
-    store.put("alerts", AlertLog(tuple(kept), active))
-    if failures:
-        waiting = sum(bool(alert.undelivered) for alert in kept)
-        problems = "; ".join(f"{channel}: {problem}" for channel, problem in failures.items())
-        raise DeliveryError(
-            f"{waiting} alerts could not be delivered ({problems}). They are kept, and the next run tries again."
-        )
-
-
-def _deliver(send: Callable[[Alert], None], alert: Alert) -> str | None:
-    """None on success, else the kind of failure. An exception's own text may hold the secret address."""
-    problem = None
-    for wait in _WAITS:
-        time.sleep(wait)
-        try:
-            send(alert)
-        except ConfigError as error:
-            return str(error)
-        except Exception as error:
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            problem = f"HTTP {status}" if status else type(error).__name__
-        else:
-            return None
-    return problem
+def notify(
+    config: Config, findings: Sequence[Finding], now: datetime | None = None, *, monitored: bool = False
+) -> None:
+    """Send the findings that are news, and whatever a channel has not heard yet."""
+    workspace, outlets, now = Workspace(config), channels(config.alerts), now or datetime.now(UTC)
+    with workspace.alerts_lock:
+        before = workspace.alerts
+        log = before.told(findings, now, timedelta(config.alerts.remind_after_days))
+        log = log.queued({channel.name: channel.mark for channel in outlets})
+        log = replace(log, monitored_at=now) if monitored else log
+        for name, finding in {condition(found): found for found in findings if found.status == "alert"}.items():
+            if log.active[name] != before.active.get(name):
+                resource = {"prefect.resource.id": resource_id(config), "drol.site": slug(finding.site)}
+                emit_event(f"drol.alert.{finding.check}", resource, payload=finding.row())
+        if not any(alert.undelivered for alert in log.alerts):
+            if log != before:
+                workspace.store.put("alerts", log)
+            return
+        with suppress(ServiceError):  # a full disk must not stop the alert that says so
+            workspace.store.put("alerts", log)
+        problems: list[str] = []
+        for channel in outlets:
+            log, said = deliver(log, channel, now)
+            problems += said
+        workspace.store.put("alerts", log)
+    if problems:
+        raise DeliveryError(" ".join(problems))

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from string import Template
 from typing import Any
@@ -15,6 +16,7 @@ from prefect.types import SecretDict
 from pydantic import SecretStr
 
 from drol.errors import ConfigError
+from drol.fingerprint import fingerprint
 from drol.project.alerts import Alert
 from drol.project.config import Alerts
 
@@ -27,22 +29,29 @@ class _Apprise(AppriseNotificationBlock):
     _block_type_name = "drol Apprise address"
 
 
-def channels(alerts: Alerts) -> dict[str, Callable[[Alert], None]]:
-    """A sender by channel name. It raises if the delivery fails."""
-    senders: dict[str, Callable[[Alert], None]] = {}
-    if alerts.webhook:
-        senders["webhook"] = partial(_webhook, alerts.webhook)
-    if alerts.slack:
-        senders["slack"] = partial(_slack, alerts.slack)
-    for number, address in enumerate(alerts.apprise, 1):
-        senders[f"apprise {number}"] = partial(_apprise, address)
-    for name in alerts.blocks:
-        senders[f"block {name}"] = partial(_saved_block, name)
-    return senders
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    mark: str  # tells a new address from the old, and is too short to give either away
+    send: Callable[[Alert], None]  # raises if the delivery fails
+
+
+def channels(alerts: Alerts) -> list[Channel]:
+    given = [
+        ("webhook", _webhook, alerts.webhook),
+        ("slack", _slack, alerts.slack),
+        *((f"apprise {number}", _apprise, address) for number, address in enumerate(alerts.apprise, 1)),
+        *((f"block {name}", _saved_block, name) for name in alerts.blocks),
+    ]
+    return [
+        Channel(name, fingerprint(name.split()[0], address)[:4], partial(send, address))
+        for name, send, address in given
+        if address
+    ]
 
 
 def subject(alert: Alert) -> str:
-    return f"drol: {alert.check.replace('_', ' ')}" + (f" at {alert.site}" if alert.site else "")
+    return f"drol: {alert.subject}"
 
 
 def _webhook(address: str, alert: Alert) -> None:

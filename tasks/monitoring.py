@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime
 
-from drol.checks.drift import Finding
+from drol.checks.findings import Finding
 from drol.io.tables.dataset import Dataset
 from drol.io.workspace import Workspace
 from drol.operations.monitoring import Monitor
@@ -13,9 +13,8 @@ log = logging.getLogger(__name__)
 
 
 @task
-def check_drift(workspace: Workspace, file: str | None, end: datetime | None) -> list[Finding]:
-    config, monitor = workspace.config, Monitor(workspace)
-    data = Dataset.at(config, [file]) if file else workspace.data
-    for note in data.notes:
+def check_drift(workspace: Workspace, file: str | None, due: datetime | None) -> list[Finding]:
+    monitor, given = Monitor(workspace), Dataset.at(workspace.config, [file]) if file else None
+    for note in (given or workspace.data).notes:
         log.warning("%s", note.text)
-    return monitor.check(data, end, whole=file is not None)
+    return monitor.check(given, due)

@@ -23,6 +23,12 @@ _GROUP_DRO_STEP = 2.0
 Predictor = Callable[[Table], Array]
 
 
+def constant(sources: Sequence[Table], schema: Schema) -> Predictor:
+    """The mean of the sources' means, in the outcome's units."""
+    mean = np.mean([schema.to_own_units(own.outcome).mean() for own in sources])
+    return lambda at: np.full(len(at), mean)
+
+
 def default_lightgbm(sources: Sequence[Table], schema: Schema) -> Predictor:
     """What a user would write instead: LightGBM as it comes, on all the rows. It predicts in the outcome's units."""
     rows = stack(sources)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drol.checks.baselines import Baselines, Predictor, default_lightgbm
+from drol.checks.baselines import Baselines, Predictor, constant, default_lightgbm
 from drol.checks.evaluation import Evaluation, Score, score
 from drol.maths import Array
 from drol.maths.priors import WHOLE_SIMPLEX
@@ -54,9 +54,7 @@ class Comparison:
         self._schema, self._settings = schema, settings
         self._baselines = Baselines(rows, models, schema, settings)
         self._sources = Sources.of(models, rows, schema, shared or fit_shared(models, sources, schema, settings))
-        mean = np.mean([schema.to_own_units(own.outcome).mean() for own in rows])
-        self._plain: dict[str, Predictor] = {"constant": lambda at: np.full(len(at), mean)}
-        self._plain["lightgbm"] = default_lightgbm(rows, schema)
+        self._plain = {"constant": constant(rows, schema), "lightgbm": default_lightgbm(rows, schema)}
         self._earlier = earlier
         if earlier:
             self._plain["lightgbm on all history"] = default_lightgbm([*earlier, *rows], schema)
@@ -71,9 +69,9 @@ class Comparison:
             if self._earlier:
                 plain["pooled_before"] = self._pooled_before
         for method, predict in self._baselines.for_target(site.covariates).items():
-            scores[method] = _of_rival(model.mixture, site, predict, on_model_scale=True)
+            scores[method] = score_rival(model.mixture, site, predict, on_model_scale=True)
         for method, predict in plain.items():
-            scores[method] = _of_rival(model.mixture, site, predict, on_model_scale=False)
+            scores[method] = score_rival(model.mixture, site, predict, on_model_scale=False)
         by_radius = {
             "simplex" if radius == WHOLE_SIMPLEX else f"{radius:g}": self._of_model(
                 evidence.combine(schema, replace(settings, loss="reward", prior=Ball("uniform", radius))), site.labels
@@ -108,7 +106,7 @@ def as_evaluation(
     return Evaluation(period, tuple(mixtures), left_out, scores, rewards, errors, uses_labels)
 
 
-def _of_rival(mixture: Mixture, site: Site, predict: Predictor, *, on_model_scale: bool) -> Score:
+def score_rival(mixture: Mixture, site: Site, predict: Predictor, *, on_model_scale: bool) -> Score:
     """A rival's level is set by the same labels that DRoL was given."""
     schema = mixture.schema
 

@@ -1,200 +1,300 @@
-"""Drift checks that stay quiet on weather and speak up on faults.
+"""Checks on a site's features that stay quiet on weather and speak up on faults."""
 
-A change must be both large in the data's own spread and beyond what their dependence over time explains.
-"""
-
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
-from drol.checks.evaluation import row_rewards
+from drol.checks.findings import Finding, Trace
+from drol.checks.observed import Observed, SiteSeries
+from drol.checks.stuck import runs, stuck_since
+from drol.checks.verdict import figure
+from drol.checks.windows import MIN_ROWS, Departure, Measure, Windows, independent_rows, reference_of, times_of
 from drol.maths import Array
-from drol.maths.dependence import rows_per_independent_value
-from drol.maths.folds import DAY, YEAR
-from drol.method.design import robust_range, widen
-from drol.method.records import RobustModel
-from drol.rows.table import Table, stack
+from drol.maths.folds import WEEK
+from drol.rows.table import Table
 
-MIN_ROWS = 10
-_FALSE_ALERTS = 0.02  # per site and run, shared among its features
-_SHIFT = 1.75  # standard deviations; more when there is no like season to compare with
-_SHIFT_UNLIKE = 2.25
-_LAST_WEEK = 7 * DAY  # a fresh fault is diluted in the whole window, so this tail is checked as well
-_CURVE_ROWS = 500  # a seasonal curve fitted to fewer rows, or days, would mostly follow the weather
-_CURVE_DAYS = (45, 240)
-_STUCK_ROWS = 24
-_ERROR_GROWTH = 4.0
-_PREDICTION_CHANGE = 0.5  # standard deviations of the predictions
+_FALSE_ALERTS = 0.05  # per site and run, shared among its features
+_SHIFT = 1.5  # standard deviations
+_SHIFT_UNEXPLAINED = 2.5  # with neither an earlier year nor a source to tell what the season does
+_SPREAD = 3.0  # times wider or narrower
+_SPREAD_ROWS = 50  # in a tail
+_SHARE = 0.35
+_SHARED = {"level": 3.5, "spread": 8.0}  # beyond these, a change at most sources is no weather
+_CATEGORIES = 20  # the commonest of a feature, whose shares are checked
+_QUANTILES = np.linspace(0.05, 0.95, 19)
+_SHOWN_WINDOWS = 3
+_EFFECT_ROWS = 1_000
 
-
-@dataclass(frozen=True)
-class Finding:
-    site: str
-    check: str
-    status: str  # "ok", "alert" or "unknown"
-    message: str
-    subject: str = ""  # the feature, where there is one
-
-    def row(self) -> dict[str, str]:
-        return {"site": self.site, "check": self.check, "status": self.status, "message": self.message}
-
-
-def check_inputs(site: str, recent: Table, reference: Table, model: RobustModel | None, *, like: bool) -> list[Finding]:
-    """One alert per broken or shifted feature, the most harmful first. Both tables are in time order.
-
-    `like` says whether the reference comes from the same time of year.
-    """
-    both = stack([recent, reference]) if reference.time is not None else stack([replace(recent, time=None), reference])
-    recent, reference = both.take(slice(len(recent))), both.take(slice(len(recent), None))
-    tail = int(np.sum(recent.time > recent.time[-1] - _LAST_WEEK)) if recent.time is not None else len(recent)
-    alerts = []
-    for position, name in enumerate(recent.features):
-        now, before = _series(recent, reference, position, seasonal=like and name not in recent.levels)
-        faults = _faults(now, before, tail, name in recent.levels, _FALSE_ALERTS / len(recent.features), like)
-        if fault := next(faults, None):
-            effect = _effect(model, recent, reference, position) if model else 0.0
-            harm = f", which moves predictions by {effect:.2f} of their usual spread" if model else ""
-            message = f"{name!r} {fault}{harm}. Check the sensor and its units; if the change is real, retrain."
-            alerts.append((effect, Finding(site, "inputs", "alert", message, name)))
-    ranked = [finding for _, finding in sorted(alerts, key=lambda alert: -alert[0])]
-    against = "the same time of earlier years" if like else "the latest fitted rows"
-    return ranked or [Finding(site, "inputs", "ok", f"{len(recent)} recent rows are in line with {against}.")]
-
-
-def check_labels(
-    site: str, check: str, model: RobustModel, recent: Table, prediction: Array, usual_error: float
-) -> Finding:
-    """Alert when labels no longer follow the model: its reward is gone, or its error has multiplied."""
-    rewards = row_rewards(model.mixture, recent, prediction)
-    errors = (recent.outcome - prediction) ** 2
-    advice = "Check this site's labels; if they are right, retrain."
-    if errors.mean() > _ERROR_GROWTH * usual_error and errors.mean() - 2 * _standard_error(errors) > usual_error:
-        growth = f"its RMSE rose from {np.sqrt(usual_error):.3g} to {np.sqrt(errors.mean()):.3g} on the model's scale"
-        return Finding(site, check, "alert", f"Labels no longer follow the model: {growth}. {advice}")
-    expected = model.mixture.worst_case_reward
-    if rewards.mean() < 0 < expected and rewards.mean() + 3 * _standard_error(rewards) < expected:
-        fall = f"its reward is {rewards.mean():.3g}, worse than a constant, where {expected:.3g} was expected"
-        return Finding(site, check, "alert", f"Labels no longer follow the model: {fall}. {advice}")
-    return Finding(
-        site, check, "ok", f"Reward {rewards.mean():.3g} on {len(recent)} labels; {expected:.3g} was expected."
-    )
-
-
-def check_weights(site: str, served: RobustModel, fresh: RobustModel, recent: Table) -> Finding:
-    """Weights can swap between similar sources at no cost, so judge them by the change in predictions."""
-    before, after = served.predict_table(recent), fresh.predict_table(recent)
-    usual = np.sqrt(served.mixture.weights @ served.mixture.gamma_plugin @ served.mixture.weights)
-    change = np.std(after - before) / (max(usual, before.std(), after.std()) or 1)
-    if change <= _PREDICTION_CHANGE:
-        return Finding(site, "weights", "ok", f"Fresh weights would move predictions by {change:.2f} of their spread.")
-    old, new = (Counter(dict(zip(m.models, m.weights, strict=True))) for m in (served.mixture, fresh.mixture))
-    source = max(sorted({*old, *new}), key=lambda name: abs(new[name] - old[name]))
-    message = (
-        f"Weights solved for the recent rows move predictions by {change:.2f} of their spread: {source} goes from "
-        f"{old[source]:.2f} to {new[source]:.2f}. Check the inputs, then fit this period with `drol run --period`."
-    )
-    return Finding(site, "weights", "alert", message)
+Predictor = Callable[[Table], Array]  # in the outcome's units
 
 
 @dataclass(frozen=True)
-class _Series:
-    values: Array
-    curve: Array  # what the time of year alone would give
+class Column:
+    """A feature or, as ones and zeros, one of its categories."""
 
-    def __getitem__(self, rows: Array | slice) -> "_Series":
-        return _Series(self.values[rows], self.curve[rows])
+    position: int
+    category: int | None = None
 
-    def known(self) -> "_Series":
-        return self[~np.isnan(self.values)]
-
-
-def _series(recent: Table, reference: Table, position: int, *, seasonal: bool) -> tuple[_Series, _Series]:
-    """One feature in both tables. Spring's warming is no noise, and must not hide a fault, so it is modelled."""
-    now, before = (_Series(table.values[:, position], np.zeros(len(table))) for table in (recent, reference))
-    known = ~np.isnan(before.values)
-    if not seasonal or recent.time is None or reference.time is None or known.sum() < _CURVE_ROWS:
-        return now, before
-    day_now, day_before = ((time - recent.time[0] + YEAR // 6) % YEAR / DAY for time in (recent.time, reference.time))
-    first, last = day_before[known].min(), day_before[known].max()
-    if not _CURVE_DAYS[0] <= last - first <= _CURVE_DAYS[1] or len(np.unique(day_before[known].round())) < MIN_ROWS:
-        return now, before
-    tamed = np.clip(before.values[known], *robust_range(before.values[known], 1))
-    curve = np.polynomial.Polynomial.fit(day_before[known], tamed, 2)
-    return _Series(now.values, curve(np.clip(day_now, first, last))), _Series(before.values, curve(day_before))
+    def of(self, rows: Table) -> Array:
+        values = rows.values[:, self.position]
+        return values if self.category is None else np.where(np.isnan(values), np.nan, values == self.category)
 
 
-def _faults(now: _Series, before: _Series, tail: int, categorical: bool, alpha: float, like: bool) -> Iterator[str]:
-    windows = {"the recent rows": now}
-    if MIN_ROWS <= tail < len(now.values):
-        windows["the last week's rows"] = now[-tail:]
-    usual_gaps = np.isnan(before.values).mean()
-    for label, window in windows.items():
-        gaps = np.isnan(window.values).mean()
-        if gaps > (1 + usual_gaps) / 2 and usual_gaps < 0.75:
-            yield f"is missing in {gaps:.0%} of {label} (usually {usual_gaps:.0%})"
-    seen, known = now.known().values, before.known().values
-    if len(known) < MIN_ROWS or len(seen) < MIN_ROWS:
-        return
-    run = _runs(seen)[-1]
-    varied = np.unique(known, return_counts=True)[1].max() < len(known) / 2  # rain, for one, is mostly 0
-    if varied and run >= min(_STUCK_ROWS, len(seen)) and run > 4 * _runs(known).max():
-        yield f"has been stuck at {'one category' if categorical else f'{seen[-1]:.6g}'} for the last {run} rows"
-    for label, window in windows.items():
-        window = window.known()
-        if len(window.values) < MIN_ROWS:
-            continue
-        if not categorical:
-            yield from _shift(window, before.known(), label, alpha / len(windows), like)
-        elif like and (new := np.mean(~np.isin(window.values, known))) > 0.5:
-            yield f"has categories never seen before in {new:.0%} of {label}"
+@dataclass(frozen=True)
+class _Fault:
+    kind: str
+    column: Column
+    text: str
+    usual: float | None = None
+    shown: Callable[[Table], Array] | None = None  # what to draw, if not the column
+    label: str = ""
 
 
-def _shift(now: _Series, before: _Series, label: str, alpha: float, like: bool) -> Iterator[str]:
-    low, high = robust_range(before.values, 1)
-    if low == high:
-        if like and np.mean(now.values != low) > 0.9:
-            yield f"was always {low:.6g} and now averages {now.values.mean():.6g} in {label}"
-        return
-    tamed = np.clip(now.values, *widen(low, high, 3))
-    if (far := np.mean(tamed != now.values)) > 0.2:
-        yield f"lies far outside its usual {low:.4g} to {high:.4g} in {far:.0%} of {label}"
-    window, known = tamed - now.curve, np.clip(before.values, low, high) - before.curve
-    # The floor is for a feature that is the calendar itself, which the curve explains almost fully.
-    floor = (high - low) / 12 if before.curve.any() else 0.0
-    spread = max(known.std(), floor if like else window.std())
-    shift = (window.mean() - known.mean()) / spread
-    # Medians must move too: one storm shifts the mean of rain by many of a dry season's deviations.
-    if min(abs(shift), 1.5 * abs(np.median(window) - np.median(known)) / spread) < (_SHIFT if like else _SHIFT_UNLIKE):
-        return
-    # A short reference understates both its spread and its dependence, so the window may raise either, up to double.
-    factor = rows_per_independent_value(known)
-    factor = np.clip(rows_per_independent_value(window), factor, 2 * factor)
-    independent = np.maximum(np.array([len(known), len(window)]) / factor, 1)
-    noise = np.sqrt(np.sum(1 / independent)) * np.clip(window.std() / spread, 1, 2)
-    if abs(shift) > noise * stats.t.isf(alpha / 2, independent.sum() + 1):
-        usual = now.curve.mean() + known.mean()
-        yield f"averages {now.values.mean():.4g} in {label} against a usual {usual:.4g} ({shift:+.1f} SD)"
+class Inputs:
+    """The checks on one run's sites, of which there is at least one."""
+
+    def __init__(self, seen: Observed) -> None:
+        self.seen, self.sources, sites = seen, seen.sources, list(seen.sites.values())
+        first = sites[0].recent
+        self.features, self.levels = first.features, first.levels
+        self.columns = [Column(at) for at in range(len(self.features))]
+        for name, levels in self.levels.items():
+            at = self.features.index(name)
+            codes = np.concatenate([rows.values[:, at] for site in sites for rows in (site.past, site.recent)])
+            counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(levels))
+            self.columns += [Column(at, int(code)) for code in np.argsort(-counts, kind="stable")[:_CATEGORIES]]
+        self._profile = cache(partial(_Profile, self.columns))
+
+    def check(self, site: SiteSeries, predict: Predictor | None) -> list[Finding]:
+        """One alert per faulty feature, the most harmful first."""
+        windows = self.seen.windows(site)
+        whole = self._profile(site, windows[0])
+        references, like = reference_of(whole.measure("gaps", self.columns[0]), windows[0])
+        if not len(references):
+            return [Finding(site.site, "inputs", "unknown", "This site has no earlier rows to compare with.")]
+        before, alerts = site.past.take(windows[0].earlier(site.past)[references[0]]), []
+        for position, name in enumerate(self.features):
+            if fault := next(self._faults(site, windows, position), None):
+                effect = _effect(predict, site.recent.sample(_EFFECT_ROWS), before, position) if predict else None
+                harm = f"That moves predictions by about {figure(effect)}. " if effect else ""
+                harm = "This model's predictions do not depend on it. " if effect == 0 else harm
+                message = (
+                    f"{name!r} {fault.text}. {harm}Check the sensor and its units; if the change is real, retrain."
+                )
+                trace = self._trace(site, windows[0], fault)
+                alerts.append((effect or 0.0, Finding(site.site, "inputs", "alert", message, name, fault.kind, trace)))
+        against = "the same time of earlier years" if like else "its earlier rows"
+        fine = Finding(site.site, "inputs", "ok", f"{len(site.recent):,} recent rows are in line with {against}.")
+        return [finding for _, finding in sorted(alerts, key=lambda alert: -alert[0])] or [fine]
+
+    def check_network(self) -> list[Finding]:
+        """A change at most sources excuses every site, so one that no weather could make is told once, for all."""
+        alerts, windows = [], self.seen.windows()[0]
+        for position, name in enumerate(self.features if len(self.sources) > 1 else ()):
+            found = [(site, self._extreme(site, windows, Column(position))) for site in self.sources]
+            faulty = [(site, fault) for site, fault in found if fault and name not in self.levels]
+            if 2 * len(faulty) > len(found):
+                site, fault = faulty[0]
+                message = (
+                    f"{name!r} has changed at {len(faulty)} of {len(found)} sources, by more than weather could. "
+                    f"At {site.site} it {fault.text}. Check the feed and its units; if the change is real, retrain."
+                )
+                trace = self._trace(site, windows, replace(fault, label=f"{name} at {site.site}"))
+                alerts.append(Finding("", "inputs", "alert", message, name, fault.kind, trace))
+        return alerts
+
+    def _faults(self, site: SiteSeries, windows: Sequence[Windows], position: int) -> Iterator[_Fault]:
+        column, is_category = Column(position), self.features[position] in self.levels
+        views = [self._view(site, each, is_tail=each is not windows[0]) for each in windows]
+        for view in views:
+            yield from view.gaps(column)
+        others = (source.column(column.of).dropna() for source in self.sources if source is not site)
+        if (stuck := stuck_since(values := site.column(column.of).dropna(), others, dated=site.dated)) is not None:
+            last, rows = values.iloc[-1], np.sum(values.index >= stuck)
+            span = f"since {pd.Timestamp(stuck, unit='s'):%Y-%m-%d}" if site.dated else f"for {rows:,} rows"
+            if values.index[-1] > windows[0].start:
+                value = repr(self.levels[self.features[position]][int(last)]) if is_category else f"{last:.6g}"
+                yield _Fault(
+                    "stuck", Column(position, int(last) if is_category else None), f"has been stuck at {value} {span}"
+                )
+        for view in views:
+            if is_category:
+                yield from view.new_categories(column)
+                shares = [other for other in self.columns if other.position == position and other != column]
+                yield from view.shares(shares, self.levels[self.features[position]])
+            else:
+                yield from view.level(column)
+                yield from view.spread(column) if view is views[0] or len(view.own.now) >= _SPREAD_ROWS else ()
+
+    def _extreme(self, site: SiteSeries, windows: Windows, column: Column) -> _Fault | None:
+        view = replace(self._view(site, windows), sources=())
+        _, like = reference_of(view.own.measure("level", column), windows)
+        level = view.level(column, _SHARED["level"]) if like else iter(())
+        return next(level, None) or next(view.spread(column, _SHARED["spread"]), None)
+
+    def _view(self, site: SiteSeries, windows: Windows, *, is_tail: bool = False) -> "_View":
+        others = [self._profile(source, windows) for source in self.sources if source is not site]
+        own = self._profile(site, windows)
+        rows = f"the last {len(own.now):,} rows" if is_tail else "the recent rows"
+        return _View(own, others, rows, _FALSE_ALERTS / len(self.features))
+
+    def _trace(self, site: SiteSeries, windows: Windows, fault: _Fault) -> Trace:
+        since, shown = windows.start - _SHOWN_WINDOWS * windows.length, fault.shown or fault.column.of
+        others = [source.column(shown, since) for source in self.sources if source is not site]
+        label = fault.label.replace("{feature}", self.features[fault.column.position], 1)
+        label = label or self.features[fault.column.position]
+        return Trace.of(label, site.column(shown, since), others, windows.start, dated=site.dated, usual=fault.usual)
 
 
-def _runs(values: Array) -> Array:
-    """Lengths of the stretches of equal values, in order."""
-    return np.diff(np.concatenate([[0], np.flatnonzero(np.diff(values)) + 1, [len(values)]]))
+class _Profile:
+    """Every column's statistics at one site, in each window."""
+
+    def __init__(self, columns: Sequence[Column], site: SiteSeries, windows: Windows) -> None:
+        self.site, self.windows, self._at = site, windows, {column: at for at, column in enumerate(columns)}
+        self.now, self.earlier = site.recent.take(windows.present(site.recent)), windows.earlier(site.past)
+        now, past = (np.column_stack([column.of(rows) for column in columns]) for rows in (self.now, site.past))
+        described = [_describe(now), *(_describe(past[part]) for part in self.earlier)]
+        self._values = {name: np.array([each[name] for each in described]) for name in described[0]}
+        self._is_full = windows.are_full(site.past)
+
+    def measure(self, statistic: str, column: Column) -> Measure:
+        values = self._values[statistic][:, self._at[column]]
+        return Measure(float(values[0]), values[1:], self._is_full)
+
+    def independent(self, column: Column, window: int) -> float:
+        return independent_rows(column.of(self.now), column.of(self.site.past.take(self.earlier[window])))
 
 
-def _effect(model: RobustModel, recent: Table, reference: Table, position: int) -> float:
+def _describe(values: Array) -> dict[str, Array]:
+    """Of each column. The level and the spread rest on quantiles, so one storm moves neither."""
+    ordered, blank = (
+        np.sort(np.vstack([values, np.full(values.shape[1], np.nan)]), axis=0),
+        np.full(values.shape[1], np.nan),
+    )
+    count = (~np.isnan(ordered)).sum(axis=0)
+    quantiles = np.take_along_axis(ordered, (_QUANTILES[:, None] * count).astype(int), axis=0)
+    quantiles = np.where(count >= MIN_ROWS, quantiles, np.nan)
+    tied = np.mean(np.diff(quantiles, axis=0) == 0, axis=0)
+    return {
+        "gaps": 1 - count / len(values) if len(values) >= MIN_ROWS else blank,
+        "mean": np.where(count >= MIN_ROWS, np.nansum(values, axis=0) / np.maximum(count, 1), np.nan),
+        "level": quantiles[4:-4].mean(axis=0),
+        "spread": quantiles.std(axis=0) / 0.87,  # of a normal distribution, its standard deviation
+        "tied": np.where(count >= MIN_ROWS, tied, np.nan),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """One site and the other sources, in one set of windows."""
+
+    own: _Profile
+    sources: Sequence[_Profile]
+    rows: str  # what messages call the present window
+    alpha: float
+
+    def gaps(self, column: Column) -> Iterator[_Fault]:
+        gaps = self.own.measure("gaps", column)
+        references, _ = reference_of(gaps, self.own.windows)
+        usual = float(np.median(gaps.before[references])) if len(references) else np.nan
+        if gaps.now > (1 + usual) / 2 and usual < 0.75:
+            text = f"is missing in {gaps.now:.0%} of {self.rows} (usually {usual:.0%})"
+            yield _Fault(
+                "missing",
+                column,
+                text,
+                usual,
+                lambda rows: np.isnan(column.of(rows)),
+                "Share of {feature} that is missing",
+            )
+
+    def level(self, column: Column, least: float | None = None) -> Iterator[_Fault]:
+        if not (found := self._departure("level", column)):
+            return
+        spread = self.own.measure("spread", column)
+        deviation = np.sqrt(np.mean([spread.now**2, spread.before[found.reference] ** 2]))
+        explained = found.like or any(not np.isnan(source.now) for source in found.sources) or not self.own.site.dated
+        least = least or (_SHIFT if explained else _SHIFT_UNEXPLAINED)
+        if abs(found.excess) > least * deviation + 1e-9 * abs(found.usual):
+            chance = deviation / np.sqrt(self.own.independent(column, found.reference))
+            if found.is_clear(chance, self.alpha):
+                now, usual = found.own.now, found.usual
+                shared = (
+                    f", while the sources moved by {found.shared:+.3g}" if abs(found.shared) > deviation / 2 else ""
+                )
+                text = f"is typically {now:.4g} in {self.rows}, against {usual:.4g} {_when(found)}{shared}"
+                yield _Fault("up" if found.excess > 0 else "down", column, text, usual)
+
+    def spread(self, column: Column, least: float = _SPREAD) -> Iterator[_Fault]:
+        tied = self.own.measure("tied", column)
+        if np.nanmean([0, *tied.before]) > 0.3:  # the spread of rain, or of a flag, comes and goes
+            return
+        found = self._departure("spread", column, _logarithm)
+        if found and abs(found.excess) > np.log(least):
+            chance = np.sqrt(0.5 / self.own.independent(column, found.reference))
+            if found.is_clear(chance, self.alpha):
+                now, usual = np.exp([found.own.now, found.usual])
+                text = f"has a standard deviation of {now:.3g} in {self.rows}, against {usual:.3g} {_when(found)}"
+                yield _Fault("wider" if found.excess > 0 else "narrower", column, text)
+
+    def shares(self, columns: Sequence[Column], names: Sequence[str]) -> Iterator[_Fault]:
+        departures = [(found, column) for column in columns if (found := self._departure("mean", column))]
+        for found, column in sorted(departures, key=lambda pair: -pair[0].excess):
+            if abs(found.excess) > _SHARE and column.category is not None:
+                share, name = (found.own.now + found.usual) / 2, names[column.category]
+                if found.is_clear(
+                    np.sqrt(share * (1 - share) / self.own.independent(column, found.reference)), self.alpha
+                ):
+                    text = (
+                        f"is {name!r} in {found.own.now:.0%} of {self.rows}, against {found.usual:.0%} {_when(found)}"
+                    )
+                    yield _Fault("shares", column, text, found.usual, label=f"Share of {{feature}} that is {name!r}")
+
+    def new_categories(self, column: Column) -> Iterator[_Fault]:
+        past = self.own.site.past
+        now, before = (values[~np.isnan(values)] for values in (column.of(self.own.now), column.of(past)))
+        if len(now) < MIN_ROWS or len(before) < MIN_ROWS:
+            return
+        known = np.unique(before)
+        # A month's name is new each month of the first year, and so is one of many IDs at any time.
+        if self.own.site.dated and len(known) > 1 and np.ptp(times_of(past)) / len(runs(before)) > 3 * WEEK:
+            return
+        usual = np.mean(~np.isin(before[len(before) // 2 :], before[: len(before) // 2]))
+        if (new := np.mean(~np.isin(now, known))) > min(0.3 + usual, 0.9):
+
+            def is_new(rows: Table) -> Array:
+                return np.where(np.isnan(column.of(rows)), np.nan, ~np.isin(column.of(rows), known))
+
+            text = f"has categories never seen here before in {new:.0%} of {self.rows}"
+            yield _Fault("new", column, text, 0.0, is_new, "Share of {feature} that is new")
+
+    def _departure(
+        self, statistic: str, column: Column, scale: Callable[[Measure], Measure] = lambda measure: measure
+    ) -> Departure | None:
+        own, *others = (scale(profile.measure(statistic, column)) for profile in (self.own, *self.sources))
+        return Departure.of(own, others, self.own.windows)
+
+
+def _when(departure: Departure) -> str:
+    return "at this time of an earlier year" if departure.like else "before"
+
+
+def _logarithm(spread: Measure) -> Measure:
+    floor = 1e-4 * np.nanmax([1e-300, spread.now, *spread.before])
+    return Measure(float(np.log(spread.now + floor)), np.log(spread.before + floor), spread.is_full)
+
+
+def _effect(predict: Predictor, recent: Table, reference: Table, position: int) -> float | None:
     """How far predictions move when the feature gets back its usual values, in the order of its present ones."""
     usual = np.sort(reference.values[:, position][~np.isnan(reference.values[:, position])])
     if not len(usual):
-        return 0.0
+        return None
     ranks = np.argsort(np.argsort(recent.values[:, position], kind="stable"))
     values = recent.values.copy()
     values[:, position] = usual[ranks * len(usual) // len(ranks)]
-    change = model.predict_table(recent) - model.predict_table(replace(recent, values=values))
-    return float(np.sqrt(np.mean(change**2)) / (model.predict_table(reference).std() or 1))
-
-
-def _standard_error(terms: Array) -> float:
-    return float(terms.std() * np.sqrt(rows_per_independent_value(terms) / len(terms)))
+    before = predict(recent)
+    effect = float(np.sqrt(np.mean((before - predict(replace(recent, values=values))) ** 2)))
+    return effect if effect > 1e-9 * np.abs(before).max() else 0.0

@@ -38,6 +38,7 @@ _HOMES = {
     "method.boosting": ["Boosted"],
     "method.design": ["Design"],
     "checks.evaluation": ["Evaluation", "Score"],
+    "checks.findings": ["Trace"],
     "project.alerts": ["Alert", "AlertLog"],
     "project.history": ["Decision", "History", "SiteHistory", "Version"],
     "project.ledger": ["Build", "Fit", "Parcel", "SourceRows", "Span", "TargetModel", "TargetRows", "Validation"],

@@ -3,8 +3,11 @@
 from datetime import UTC, datetime
 from functools import cached_property
 
+from filelock import FileLock
+
 from drol.errors import DataError, RecordError, listing, suggest
 from drol.io import codec, format1
+from drol.io.locks import file_lock
 from drol.io.store import Store, build_name
 from drol.io.tables.dataset import Dataset
 from drol.io.tables.reader import Reader
@@ -59,6 +62,11 @@ class Workspace:
     @property
     def alerts(self) -> AlertLog:
         return self.store.find("alerts", AlertLog) or AlertLog()
+
+    @property
+    def alerts_lock(self) -> FileLock:
+        """Not the writer's, for a server can die while a run holds that."""
+        return file_lock(self.config.workspace_path / "alerts.lock")
 
     def serving(self, site: str) -> Serving:
         return Serving(self.history.of(site), self.config)

@@ -113,6 +113,10 @@ class Mixture:
     expected_rmse: float | None = None  # in own units
 
     @property
+    def weight_by_source(self) -> dict[str, float]:
+        return dict(zip(self.models, self.weights.tolist(), strict=True))
+
+    @property
     def weighted_models(self) -> list[str]:
         """Fingerprints of the models that serving needs; sources of zero weight are never loaded."""
         sources = [model for model, weight in zip(self.models.values(), self.weights, strict=True) if weight]
@@ -208,8 +212,7 @@ class RobustModel:
 
     def predict_table(self, rows: Table, threads: int = 1, *, held_out: bool = False) -> Array:
         """Predictions on the model's scale. `held_out` is for rows that the models may have learned from."""
-        mixture, shared = self.mixture, self.shared
-        weights = dict(zip(mixture.models, mixture.weights, strict=True))
+        mixture, shared, weights = self.mixture, self.shared, self.mixture.weight_by_source
         values = rows.offset + mixture.intercept
         seen = shared.has_seen(rows) if shared and shared.detail else np.ones(len(rows), bool)
         for source in self.sources:

@@ -12,11 +12,9 @@ from drol.io.registry.tracking import tracker
 from drol.io.workspace import Workspace
 from drol.method.records import Mixture, SourceModel
 from drol.project import promotion
-from drol.project.history import Serving, SiteHistory, Version
+from drol.project.history import UNCHECKED, Serving, SiteHistory, Version
 from drol.project.ledger import Build, TargetModel
 from drol.rows.table import Table
-
-_NO_ROWS = "overlap is unchecked, for the site has no rows of its own in a fitted period"
 
 
 def consider(workspace: Workspace, builds: Sequence[Build], sites: Sequence[str] | None = None) -> None:
@@ -41,7 +39,7 @@ def commit(workspace: Workspace, sites: Sequence[str] | None = None) -> int:
     """
     servings = workspace.servings() if sites is None else list(map(workspace.serving, sites))
     with tracker(workspace.config) as mlflow:
-        mirror = Mirror(mlflow, workspace.builds)
+        mirror = Mirror(mlflow, workspace.builds, workspace.servings())
         workspace.history = workspace.history.updated(mirror.update(servings))
     workspace.save()
     return mirror.registered
@@ -51,17 +49,19 @@ def move(workspace: Workspace, sites: Sequence[str], change: Callable[[Serving, 
     """Change these sites' histories by hand, and close the alerts that this answers."""
     workspace.history = workspace.history.updated(change(workspace.serving(site), _now()) for site in sites)
     commit(workspace, sites)
-    alerts = before = workspace.alerts
-    for serving in map(workspace.serving, sites):
-        alerts = alerts.silenced(serving.site.name) if serving.stopped else alerts.cleared(promotion.findings(serving))
-    if alerts != before:
-        workspace.store.put("alerts", alerts)
+    with workspace.alerts_lock:
+        alerts = before = workspace.alerts
+        for serving in map(workspace.serving, sites):
+            name = serving.site.name
+            alerts = alerts.silenced(name) if serving.stopped else alerts.cleared(promotion.findings(serving))
+        if alerts != before:
+            workspace.store.put("alerts", alerts)
 
 
 def _doubt(workspace: Workspace, serving: Serving, target: TargetModel) -> str:
     if target.rows and target.rows.stand_in:  # the sources overlap with themselves, so go by the site's own periods
         own = [version for version in serving.by_label.values() if not version.fit.forward]
-        return own[-1].doubt if own else _NO_ROWS
+        return own[-1].doubt if own else UNCHECKED
     return workspace.store.get(target.mixture, Mixture).doubt
 
 

@@ -1,30 +1,31 @@
-"""Pairs each site's recent rows with the stored rows and models that the drift checks compare them to."""
+"""Runs the drift checks on each site, with the model that serves it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
-from functools import cache
+from datetime import datetime
+from functools import cache, partial
 
 import numpy as np
 
-from drol import limits
-from drol.checks import drift
-from drol.checks.drift import Finding
+from drol.checks import drift, fit
+from drol.checks.findings import Finding
+from drol.checks.observed import SiteSeries
+from drol.checks.windows import MIN_ROWS
 from drol.errors import DataError
 from drol.io.store import model_name
 from drol.io.tables.dataset import Dataset
-from drol.io.tables.site_rows import SiteRows
 from drol.io.workspace import Workspace
-from drol.maths.folds import DAY, YEAR
+from drol.maths import Array
 from drol.method.records import Mixture, RobustModel, SourceModel
 from drol.method.weighing import Sources
 from drol.names import key
+from drol.operations.feeds import check_feed
+from drol.operations.recent import Reading, moment_of
 from drol.project.history import Version, active_targets
-from drol.rows.schema import Schema
-from drol.rows.table import Table, stack
+from drol.rows.table import Table
 
-_SEASON_SLACK = 20 * DAY  # days either side of the window that still count as the same time of year
-_REFERENCE_YEARS = 3
+_PAST_LABELS = 6_000
+_MOST_COMPARED = 11  # sources whose errors tell what the weather does
 
 
 class Monitor:
@@ -32,88 +33,74 @@ class Monitor:
         workspace.require_models()
         self.workspace, self.config, self.store = workspace, workspace.config, workspace.store
         self.builds = [build for build in workspace.builds if not build.fit.terms.conflicts(self.config.terms)]
-        self.closed = [build for build in self.builds if not build.fit.forward and build.sources]
-        if not self.closed:
-            raise DataError(
-                "No period has been fitted here, so there is nothing to compare with. Run `drol run` first."
-            )
+        if not any(build.sources for build in self.builds):
+            raise DataError("No period has been fitted here, so there is nothing to check. Run `drol run` first.")
+        self.schema = self.builds[-1].schema
         self._held_out, self._served = cache(self._hold_out), cache(self._latest_mixture)
+        self._source_labels = cache(self._predicted)
 
-    def check(self, data: Dataset, end: datetime | None, *, whole: bool) -> list[Finding]:
-        """Check the `monitor_days` before `end` (default: the data's end), or the `whole` of a file."""
-        config, calendar = self.config, self.config.calendar
-        windowed = bool(config.columns.time) and not whole
-        end = end if end and windowed else data.extent.end
-        start = end - timedelta(days=config.monitor_days) if windowed else data.start
-        middle = start + (end - start) / 2
-        periods = [p for p in data.periods if calendar.containing(start) <= p <= calendar.containing(end)]
-        models = {site: self._model(site, middle) for site in self._sites(data, whole=whole)}
-        # Each site is read as its own model reads it, whatever features the config has gained since.
-        schemas = {site: model.mixture.schema if model else self.builds[-1].schema for site, model in models.items()}
-        rows: dict[str, SiteRows] = {}
-        for schema in {repr(schema): schema for schema in schemas.values()}.values():
-            alike = [site for site in schemas if schemas[site] == schema]
-            rows |= {key(part.site): part for part in data.read(periods, alike, schema, require_labels=False)}
-        findings: list[Finding] = []
-        for site, model in models.items():
-            part = rows.get(key(site))
-            if part is not None and part.time is not None and windowed:
-                part = part.take((part.time > np.datetime64(start)) & (part.time <= np.datetime64(end)))
-            if part is None or len(part) < drift.MIN_ROWS:
-                count, since = len(part) if part else 0, f" since {start:%Y-%m-%d}" if windowed else ""
-                message = f"Only {count} rows{since}, so nothing can be checked. See that this site's feed is running."
+    def check(self, file: Dataset | None = None, due: datetime | None = None) -> list[Finding]:
+        """Check the whole of `file`, or the data's last window. Feeds are judged as of when a run was `due`."""
+        sites, findings = self._sites(file), []
+        seen, impossible = Reading(self.workspace, self.schema, sites, file).observe(due)
+        inputs = drift.Inputs(seen) if seen.sites else None
+        for site in sites:
+            rows = seen.sites.get(site)
+            if not file and (feed := check_feed(self.workspace, site, due)):
+                findings.append(feed)
+            elif rows is None or inputs is None or len(rows.recent) < MIN_ROWS:
+                message = f"Only {len(rows.recent) if rows else 0} recent rows, so nothing can be checked."
                 findings.append(Finding(site, "recent_rows", "unknown", message))
             else:
-                findings += self._check_site(part, schemas[site], model, middle)
-        return findings
+                findings += [finding for finding in impossible if finding.site == site]
+                findings += self._check_site(rows, inputs)
+        return [*(inputs.check_network() if inputs else ()), *findings]
 
-    def _sites(self, data: Dataset, *, whole: bool) -> list[str]:
+    def _sites(self, file: Dataset | None) -> list[str]:
         """Those in a file; else all that should be delivering. Never one that was retired or removed."""
         config, servings = self.config, self.workspace.servings()
-        if whole:
+        if file:
             ended = {key(s.site.name) for s in servings if s.stopped and not config.is_source(s.site.name)}
-            return [site for site in data.present if key(site) not in ended]
+            return [site for site in file.present if key(site) not in ended]
         served = [serving.site.name for serving in servings if serving.champion]
-        targets = active_targets(config, self.workspace.history, [*served, *data.present])
+        targets = active_targets(config, self.workspace.history, [*served, *self.workspace.data.present])
         return sorted([*config.sources, *targets], key=key)
 
-    def _check_site(
-        self, rows: SiteRows, schema: Schema, model: RobustModel | None, time: datetime
-    ) -> Iterator[Finding]:
-        site, outcome = rows.site, self.config.columns.outcome
-        impossible = np.isinf(rows.clean.select_dtypes("number"))
-        if schema.transform == "log1p":
-            impossible[outcome] |= rows.clean[outcome] < 0
-        for name, count in impossible.sum().items():
-            if count:
-                yield Finding(
-                    site, "inputs", "alert", f"{name!r} has {count} impossible values. Correct them.", str(name)
-                )
-        rows = replace(rows, clean=rows.clean.mask(impossible.reindex(columns=rows.clean.columns, fill_value=False)))
-        recent = rows.table(schema, outcome).canonical().sample(limits.TARGET_SAMPLE_ROWS)
-        reference, like = self._reference(site, recent, schema)
-        if reference is None:
-            yield Finding(
-                site, "inputs", "unknown", "No rows of this site are stored to compare with. Onboard it first."
-            )
-        else:
-            yield from drift.check_inputs(site, recent, reference, model, like=like)
-
-        is_source = self.config.is_source(site)
-        label_check, labels = "source_fit" if is_source else "reward", recent.take(~np.isnan(recent.outcome))
+    def _check_site(self, rows: SiteSeries, inputs: drift.Inputs) -> Iterator[Finding]:
+        site, seen = rows.site, inputs.seen
+        windows, time = seen.windows(rows)[0], moment_of((seen.start + seen.end) // 2)
+        model, label_check = self._model(site, time), "source_fit" if rows.is_source else "reward"
+        yield from inputs.check(rows, partial(self._predict, model, rows.dated) if model else None)
         if model is None:
             yield Finding(site, label_check, "unknown", "No model serves this site's recent rows. Run `drol run`.")
             return
         if version := self.workspace.serving(site).model_at(time):
-            yield self._check_weights(version, model, recent)
-        if len(labels) < limits.MIN_SOURCE_ROWS:
-            yield Finding(
-                site, label_check, "unknown", f"Only {len(labels)} recent labels, so the fit cannot be checked."
-            )
-            return
-        usual_error = max(source.residual_variance for source in model.sources)
-        prediction = model.predict_table(labels, held_out=is_source)
-        yield drift.check_labels(site, label_check, model, labels, prediction, usual_error)
+            yield self._check_weights(version, model, self._as_read_by(model, rows.recent, rows.dated))
+        own = (self._source_labels if rows.is_source else self._predicted)(rows, time)
+        others = [self._source_labels(source, time) for source in seen.sources[:_MOST_COMPARED] if source is not rows]
+        own_errors, *of_sources = (fit.Errors(*each, windows) for each in (own, *others) if each)
+        yield fit.check_labels(label_check, own_errors, of_sources)
+
+    def _predicted(self, rows: SiteSeries, time: datetime) -> tuple[SiteSeries, RobustModel] | None:
+        """The site's labelled rows, each with its model's prediction. No model has learned from the row it predicts."""
+        if (model := self._model(rows.site, time)) is None:
+            return None
+
+        def predicted(table: Table, most: int) -> Table:
+            table = table.take(~np.isnan(table.outcome)).sample(most)
+            own = self._as_read_by(model, table, rows.dated)
+            values = model.predict_table(own, held_out=True) if len(own) else np.empty(0)
+            return replace(own, features=("prediction",), levels={}, values=values[:, None], time=table.time)
+
+        past = rows.past if np.isfinite(rows.recent.outcome).any() else rows.past.take(slice(0))
+        return replace(rows, past=predicted(past, _PAST_LABELS), recent=predicted(rows.recent, _PAST_LABELS)), model
+
+    def _predict(self, model: RobustModel, dated: bool, rows: Table) -> Array:
+        return model.predict(self._as_read_by(model, rows, dated))
+
+    def _as_read_by(self, model: RobustModel, rows: Table, dated: bool) -> Table:
+        """A model may be older than some of the features."""
+        return model.mixture.schema.adopt(rows if dated else replace(rows, time=None), self.schema)
 
     def _model(self, site: str, time: datetime) -> RobustModel | None:
         if self.config.is_source(site):
@@ -157,44 +144,10 @@ class Monitor:
             return Finding(site, "weights", "unknown", message)
         labels = self.store.table(target.rows.fit_labels) if target.rows.fit_labels else None
         evidence = self._held_out(build.fit.label).evidence(recent.unlabelled(), settings, labels)
-        return drift.check_weights(site, model, evidence.combine(build.schema, settings), recent)
+        return fit.check_weights(site, model, evidence.combine(build.schema, settings), evidence.models, recent)
 
     def _hold_out(self, label: str) -> Sources:
         build = next(build for build in self.builds if build.fit.label == label)
         samples = [self.store.table(source.sample) for source in build.sources]
         models, shared = self.store.source_models(build.models), self.store.shared_model(build.shared)
         return Sources.of(models, samples, build.schema, shared)
-
-    def _reference(self, site: str, recent: Table, schema: Schema) -> tuple[Table | None, bool]:
-        """The site's rows from the same time of earlier years if there are any, else its latest earlier rows."""
-        calendar = self.config.calendar
-        stored = {calendar.parse(b.fit.period): (name, b.schema) for b in self.closed if (name := b.stored_rows(site))}
-
-        def rows_of(period: int) -> Table:
-            name, written_by = stored[period]
-            return schema.adopt(self.store.table(name), written_by)
-
-        def between(start: int, end: int) -> list[Table]:
-            low, high = calendar.of(np.array([start, end], "datetime64[s]"))
-            tables = [rows_of(period) for period in stored if low <= period <= high]
-            return [t.take((t.time >= start) & (t.time <= end)) for t in tables if t.time is not None]
-
-        if not stored:
-            return None, False
-        if recent.time is None:
-            return replace(rows_of(max(stored)), time=None), False
-        first, last = int(recent.time.min()), int(recent.time.max())
-        like = [
-            table
-            for years in range(_REFERENCE_YEARS, 0, -1)
-            for table in between(
-                first - years * YEAR - _SEASON_SLACK, min(last - years * YEAR + _SEASON_SLACK, first - 1)
-            )
-        ]
-        if sum(map(len, like)) >= max(drift.MIN_ROWS, len(recent) // 2):
-            return stack(like), True
-        earlier = between(first - YEAR // 4, first - 1)
-        if sum(map(len, earlier)) >= drift.MIN_ROWS:
-            return stack(earlier), False
-        now = calendar.of(np.array([first], "datetime64[s]"))[0]
-        return rows_of(min(stored, key=lambda period: abs(period - now))), False

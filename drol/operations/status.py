@@ -1,20 +1,22 @@
 """One row per site: what serves it now, why, how well, and what to do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from drol.checks.evaluation import score
 from drol.errors import DrolError, listing
 from drol.io.workspace import Workspace
 from drol.method.records import Mixture
 from drol.names import key
+from drol.operations.feeds import check_feed
+from drol.operations.measuring import measure
 from drol.project import promotion
+from drol.project.alerts import Alert, AlertLog
 from drol.project.history import Serving, Version
 from drol.project.plan import Backfill, unfitted
 from drol.project.terms import quoted
 
-_SCORED_ROWS = 2_000
+ANSWER = "Answer its alerts."
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class SiteStatus:
     alerts: list[str] = field(default_factory=list)
     to_do: list[str] = field(default_factory=list)
     expected_rmse: float | None = None  # from left-out sources
+    last_row: str | None = None  # its date
 
 
 @dataclass(frozen=True)
@@ -39,46 +42,72 @@ class Status:
 
 
 def status(workspace: Workspace) -> Status:
-    config, history = workspace.config, workspace.history
+    config, history, has_data = workspace.config, workspace.history, False
     names = {key(site): site for site in (*config.sources, *(config.targets or ()))}
-    notes = [alert.message for alert in workspace.alerts.open("")]
+    notes = [alert.now for alert in workspace.alerts.open("")]
     # A federated party's data hold only its own rows, if any.
     if not any(version.fit.federated for site in history.sites.values() for version in site.versions):
         try:
             names |= {key(site): site for site in workspace.targets}
             notes += [note.text for note in workspace.data.stray_notes]
+            has_data = True
             if waiting := unfitted(Backfill(), config, workspace.data.extent, history, config.local_time()):
                 notes.append(f"The data are ahead of the models for {listing(waiting, 4)}. Run `drol backfill`.")
         except DrolError as error:
             notes.append(f"Nothing can be fitted now: {error}")
     names |= {name: site.name for name, site in history.sites.items()}
-    sites = [_of_site(workspace, workspace.serving(site)) for _, site in sorted(names.items())]
+    log = workspace.alerts
+    sites = [_of_site(workspace, workspace.serving(site), log) for _, site in sorted(names.items())]
+    sites = [_with_feed(workspace, site, log) for site in sites] if has_data else sites
+    notes += [
+        f"{channel} refused the alert on {alert.subject} ({answer}), so it was set aside."
+        for alert in filter(log.is_open, log.alerts)
+        for channel, answer in alert.set_aside.items()
+    ]
     return Status(sorted(sites, key=lambda site: site.role != "target"), list(dict.fromkeys(notes)))
 
 
-def _of_site(workspace: Workspace, serving: Serving) -> SiteStatus:
+def open_alerts(serving: Serving, log: AlertLog) -> list[Alert]:
+    """The gate's conditions are read from the history, which is always up to date."""
+    name, sent = serving.site.name, log.open(serving.site.name)
+    if serving.stopped:
+        return sent if serving.config.is_source(name) else []
+    gate, by_check = promotion.findings(serving), {alert.check: alert for alert in sent}
+    held = [
+        replace(by_check.get(found.check) or Alert(name, found.check, "", ""), latest=found.message)
+        for found in gate
+        if found.status == "alert"
+    ]
+    return [*held, *(alert for alert in sent if alert.check not in [found.check for found in gate])]
+
+
+def _of_site(workspace: Workspace, serving: Serving, log: AlertLog) -> SiteStatus:
     config, name = workspace.config, serving.site.name
-    sent = workspace.alerts.open(name)
+    alerts = [alert.now for alert in open_alerts(serving, log)]
     if config.is_source(name):
-        alerts = [alert.message for alert in sent]
-        to_do = ["Answer its alerts."] if alerts else []
+        to_do = [ANSWER] if alerts else []
         return SiteStatus(name, "source", why="its labels train the models", alerts=alerts, to_do=to_do)
     if serving.stopped:
         return SiteStatus(name, "retired" if serving.site.retired else "removed", why=f"it is {serving.stopped}")
-    # The gate's conditions are read from the history, which is always up to date.
-    gate = promotion.findings(serving)
-    alerts = [finding.message for finding in gate if finding.status == "alert"]
-    alerts += [alert.message for alert in sent if alert.check not in [finding.check for finding in gate]]
     now = config.local_time()
     version = serving.model_at(now)
     if version is None:
         return SiteStatus(name, "target", why="no model", alerts=alerts, to_do=[f"No model: {serving.why_none}."])
-    rmse, period = _error(workspace, version)
+    trial = measure(workspace, version)
+    rmse, period = (trial.score.rmse, trial.period) if trial else (None, None)
     age = (datetime.now(UTC) - version.fitted_at).days
-    to_do = list(_to_do(serving, version, now)) or (["Answer its alerts."] if alerts else [])
+    to_do = list(_to_do(serving, version, now)) or ([ANSWER] if alerts else [])
     why = serving.why(version)
     label, expected = version.fit.label, _expected_error(workspace, version)
     return SiteStatus(name, "target", label, version.number, why, age, rmse, period, alerts, to_do, expected)
+
+
+def _with_feed(workspace: Workspace, site: SiteStatus, log: AlertLog) -> SiteStatus:
+    span = workspace.data.spans.get(key(site.site)) if workspace.config.columns.time else None
+    is_told = any(alert.check == "recent_rows" for alert in log.open(site.site))
+    feed = check_feed(workspace, site.site) if site.role in ("source", "target") and not is_told else None
+    to_do = [*site.to_do, feed.message] if feed else site.to_do
+    return replace(site, last_row=f"{span.last:%Y-%m-%d}" if span else None, to_do=to_do)
 
 
 def _expected_error(workspace: Workspace, version: Version) -> float | None:
@@ -98,21 +127,3 @@ def _to_do(serving: Serving, version: Version, now: datetime) -> Iterator[str]:
     current = config.calendar.containing(now)
     if serving.rank(newest or version)[0] < current:
         yield f"No model is made for {config.calendar.name(current)}. Add recent rows and run {refit}."
-
-
-def _error(workspace: Workspace, version: Version) -> tuple[float | None, str | None]:
-    """On the site's stored labels: of the version's own period, else one that it learned from, else the latest."""
-    fit = version.fit
-    for build in sorted(workspace.builds, key=lambda b: (b.fit.period == fit.period, b.fit.period in fit.trained_on))[
-        ::-1
-    ]:
-        target = build.target(version.site)
-        if target and target.rows and target.rows.score_labels:
-            try:
-                model = workspace.store.robust_model(version.mixture)
-                labels = workspace.store.table(target.rows.score_labels).sample(_SCORED_ROWS)
-                labels = model.mixture.schema.adopt(labels, build.schema)
-            except DrolError:  # `drol predict` names a damaged record
-                break
-            return score(model.mixture, labels, model.predict_table(labels)).rmse, build.fit.period
-    return None, None

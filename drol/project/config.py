@@ -180,7 +180,7 @@ class Config(Section):
     model: Model = Model()
     alerts: Alerts = Alerts()
     schedule: Schedule = Schedule()
-    monitor_days: int = Field(30, ge=1, le=3660)
+    monitor_days: int | None = Field(None, ge=1, le=3660)  # by default, it follows the data's cadence
     workspace: str = ".drol"
     store: str | None = None
     dask: str | None = None

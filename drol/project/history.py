@@ -16,6 +16,7 @@ from drol.project.terms import quoted
 Verdict = Literal["promoted", "recorded", "held back", "rolled back"]
 Identity = tuple[str, str]  # a label and a mixture
 CHAMPION = "champion"
+UNCHECKED = "overlap is unchecked, for the site has no rows of its own in a fitted period"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Version:
     @property
     def identity(self) -> Identity:
         return self.fit.label, self.mixture
+
+    def overlap(self, verdict: str) -> str:
+        """Its mixture's verdict speaks of the sources themselves, where they stood in for the site's rows."""
+        return verdict if not self.doubt else "unchecked" if self.doubt == UNCHECKED else "poor"
 
 
 @dataclass(frozen=True)
@@ -132,6 +137,13 @@ class Serving:
         """What each label stands for, in order: the version in use or, if none is, the newest."""
         chosen = {version.fit.label: version for version in (*self.standing, *self.in_use)}
         return dict(sorted(chosen.items(), key=lambda item: self.rank(item[1])))
+
+    @property
+    def timeline(self) -> dict[str, Version]:
+        """By name, the versions whose weights are compared: each period's own, and then a forward champion."""
+        if self.config.period == "all":  # its one period is fitted again and again
+            return {f"fit {count}, {v.fitted_at:%Y-%m-%d}": v for count, v in enumerate(self.in_use, 1)}
+        return {label: v for label, v in self.by_label.items() if not v.fit.forward or v == self.champion}
 
     @property
     def aliases(self) -> dict[str, Version]:

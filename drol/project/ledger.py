@@ -84,6 +84,16 @@ class Fit:
     def label(self) -> str:
         return build_label(self.period, forward=self.forward)
 
+    @property
+    def rows_used(self) -> str:
+        """In words."""
+        if self.forward:
+            first, last = self.trained_on[:1], self.trained_on[1:][-1:]
+            return f"the sources' rows of {' to '.join((*first, *last)) or 'earlier periods'}"
+        dated = self.labelled and self.labelled.last > self.labelled.first
+        span = f", {self.labelled.first:%Y-%m-%d} to {self.labelled.last:%Y-%m-%d}" if self.labelled and dated else ""
+        return f"the sources' rows{'' if self.period == 'all' else ' of that period'}{span}"
+
     def rank(self, calendar: Calendar) -> tuple[int, bool]:
         """Later periods outrank earlier ones, and a period's own rows outrank those of earlier periods."""
         return calendar.parse(self.period), not self.forward
@@ -126,11 +136,11 @@ class Build:
     def target(self, site: str) -> TargetModel | None:
         return next((target for target in self.targets if key(target.site) == key(site)), None)
 
-    def stored_rows(self, site: str) -> str | None:
-        """The store name of the site's rows, be it a source or a target."""
+    def stored_rows(self, site: str, *, labelled: bool = False) -> str | None:
+        """The store name of the site's rows, be it a source or a target. A target's `labelled` ones, if it has any."""
         target = self.target(site)
         if target and target.rows:
-            return target.rows.covariates
+            return (labelled and target.rows.score_labels) or target.rows.covariates
         return next((source.sample for source in self.sources if key(source.site) == key(site)), None)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from drol.checks.contest import Contest
-from drol.checks.drift import Finding
+from drol.checks.findings import Finding
 from drol.errors import DataError
 from drol.project.config import Config
 from drol.project.history import Serving, SiteHistory, Verdict, Version

@@ -1,54 +1,32 @@
-"""Gathers what the store knows into one page, with no script and nothing fetched."""
+"""Gathers what the workspace knows into one page, with no script and nothing fetched."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
-from drol.checks.evaluation import METHODS, Evaluation, comparable, score_rows, summary_table
+from drol.charts import periods
+from drol.checks.evaluation import METHODS, Evaluation, comparable, score_frame, site_table, summary_table
 from drol.checks.verdict import figure, verdict
-from drol.errors import DataError
-from drol.io.store import Store, evaluation_name
+from drol.errors import listing
+from drol.io.store import evaluation_name
 from drol.io.workspace import Workspace
 from drol.method.notes import ASSUMPTION
-from drol.method.records import Mixture
-from drol.project.history import Version
+from drol.operations.status import status
+from drol.report.attention import items
+from drol.report.targets import Target, targets
 
-_PERIODS = 16
-_SOURCES_PER_TARGET = 8
-_TARGETS_IN_DETAIL = 60
+_CHARTED = 20  # sites or periods
 _RECENT = 40
-
-
-@dataclass(frozen=True)
-class LineChart:
-    """Series over periods, with positions as shares of the plot's width and height."""
-
-    periods: list[tuple[float, str]]
-    ticks: list[tuple[float, str]]
-    series: dict[str, list[tuple[float, float]]]
+_RIVALS = {"drol": "DRoL", "pooled": "Pooled model", "constant": "Constant"}
 
 
 def render(workspace: Workspace) -> str:
     workspace.require_models()
-    config, store = workspace.config, workspace.store
-    servings = [serving for serving in workspace.servings() if serving.champion]
-    if not servings:
-        raise DataError("No site is being served, so there is nothing to report. See `drol status`.")
-    champions = {serving.site.name: serving.champion for serving in servings}
-    versions = {serving.site.name: serving.by_label for serving in servings}
-    fits = {label: version.fit for by_label in versions.values() for label, version in by_label.items()}
-    in_order = sorted(fits.values(), key=lambda fit: fit.rank(config.calendar))
-    shown = ([fit for fit in in_order if not fit.forward] or in_order)[-_PERIODS:]
-    periods, latest = [fit.label for fit in shown], shown[-1]
-    latest_versions = {site: by_label[latest.label] for site, by_label in versions.items() if latest.label in by_label}
-    current = {site: store.get(version.mixture, Mixture) for site, version in latest_versions.items()}
-    in_use = {version.mixture for serving in workspace.servings() for version in serving.by_label.values()}
-    stored = [store.find(evaluation_name(fit.period), Evaluation) for fit in shown]
-    evaluations = comparable([found for found in stored if found and in_use.issuperset(found.mixtures)])
-    weights = pd.DataFrame({site: mixture.diagnostics()["weight"] for site, mixture in current.items()}).fillna(0.0)
+    config, found, log = workspace.config, status(workspace), workspace.alerts
+    alerts, to_do = items(workspace, found)
+    shown = targets(workspace, [site for site in found.sites if site.role != "source"])
     decisions = [
         (decision, serving.site.find(decision.on))
         for serving in workspace.servings()
@@ -58,59 +36,52 @@ def render(workspace: Workspace) -> str:
     environment = Environment(
         loader=PackageLoader("drol.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["figure"] = figure
+    environment.filters |= {"figure": figure, "listing": listing, "prose": _prose}
     return environment.get_template("page.html").render(
         config=config,
+        now=config.local_time(),
+        monitored_at=log.monitored_at and config.local_time(log.monitored_at),
+        last_row=max((site.last_row for site in found.sites if site.last_row), default=None),
+        alerts=alerts,
+        to_do=to_do,
+        targets=shown,
+        errors_chart=_errors_chart(shown),
+        sources=[site for site in found.sites if site.role == "source"],
+        evaluation=_evaluation(workspace),
         assumption=ASSUMPTION,
-        names=METHODS,
-        latest=latest,
         builds=workspace.builds[::-1][:_RECENT],
-        periods=periods,
-        current=current,
-        latest_versions=latest_versions,
-        weights=weights,
-        champions=champions,
-        histories={site: _history(store, periods, versions[site]) for site in list(current)[:_TARGETS_IN_DETAIL]},
-        diagnostics={site: _diagnostics(mixture) for site, mixture in list(current.items())[:_TARGETS_IN_DETAIL]},
-        verdict=verdict(evaluations) if evaluations else None,
-        methods=summary_table(evaluations).to_dict("index") if evaluations else {},
-        chart=_worst_site_chart(evaluations) if len(evaluations) > 1 else None,
         decisions=sorted(decisions, key=lambda pair: pair[0].at)[::-1][:_RECENT],
-        alerts=workspace.alerts.alerts[::-1][:_RECENT],
+        closed=[alert for alert in log.alerts if not log.is_open(alert)][::-1][:_RECENT],
     )
 
 
-def _history(store: Store, periods: list[str], by_label: dict[str, Version]) -> dict[str, Any]:
-    """The heaviest sources' (weight, low, high) in each period, and what the others hold together."""
-    mixtures = {label: store.get(by_label[label].mixture, Mixture) for label in periods if label in by_label}
-    frames = {label: mixture.diagnostics() for label, mixture in mixtures.items()}
-    table = pd.concat(frames, names=["period"])[["weight", "weight_low", "weight_high"]]
-    order = table["weight"].groupby("source").sum().sort_values(ascending=False, kind="stable").index
-    top, rest = order[:_SOURCES_PER_TARGET], order[_SOURCES_PER_TARGET:]
-    rows = {source: table.xs(source, level="source").T.to_dict("list") for source in top}
-    others = table["weight"][table.index.isin(rest, level="source")].groupby("period").sum().to_dict()
-    pooling, highest = {label: mixture.pooling for label, mixture in mixtures.items()}, table["weight_high"].max()
-    return {"rows": rows, "rest": len(rest), "others": others, "top": max(highest, 0.05), "pooling": pooling}
+def _errors_chart(shown: list[Target]) -> str:
+    errors = {each.status.site: {"drol": each.status.rmse, **each.rivals} for each in shown if each.status.rmse}
+    table = pd.DataFrame(errors).T.reindex(columns=list(_RIVALS)).sort_values("drol", ascending=False)
+    return periods.dots(table.head(_CHARTED).rename(columns=_RIVALS)) if errors else ""
 
 
-def _diagnostics(mixture: Mixture) -> dict[str, dict[str, Any]]:
-    return mixture.diagnostics().sort_values("weight", ascending=False, kind="stable").to_dict("index")
+def _evaluation(workspace: Workspace) -> dict[str, Any] | None:
+    """The scores of `drol evaluate` whose models are still the ones in use."""
+    in_use = {version.mixture for serving in workspace.servings() for version in serving.by_label.values()}
+    fitted = [build.fit.period for build in workspace.builds if not build.fit.forward]
+    stored = [workspace.store.find(evaluation_name(period), Evaluation) for period in fitted]
+    evaluations = comparable([found for found in stored if found and in_use.issuperset(found.mixtures)])
+    if not evaluations:
+        return None
+    scored = [evaluation.period for evaluation in evaluations]
+    by_period = score_frame(evaluations).pivot_table("rmse", "period", "method").reindex(scored, columns=list(_RIVALS))
+    return {
+        "verdict": verdict(evaluations),
+        "periods": scored,
+        "unscored": [period for period in fitted if period not in scored],
+        "methods": summary_table(evaluations).rename(index=METHODS).to_dict("index"),
+        "sites": site_table(evaluations).rename(columns=_RIVALS),
+        "chart": periods.dots(by_period.tail(_CHARTED).rename(columns=_RIVALS)),
+    }
 
 
-def _worst_site_chart(evaluations: list[Evaluation]) -> LineChart:
-    worst = pd.DataFrame(score_rows(evaluations)).pivot_table("reward", "period", "method", "min", sort=False)
-    worst = worst.dropna(axis=1).drop(columns="constant", errors="ignore")
-    low, high = min(0.0, worst.min().min()), max(0.0, worst.max().max())
-    step = 10 ** np.floor(np.log10((high - low) or 1))
-    step *= next(factor for factor in (0.2, 0.5, 1, 2) if (high - low) / (step * factor) <= 6)
-    ticks = step * np.arange(np.floor(low / step), max(np.ceil(high / step), np.floor(low / step) + 1) + 1)
-    across = (np.arange(len(worst)) + 0.5) / len(worst)
-
-    def height(values: Any) -> Any:
-        return (values - ticks[0]) / (ticks[-1] - ticks[0])
-
-    return LineChart(
-        periods=list(zip(across, worst.index, strict=True)),
-        ticks=[(height(tick), f"{tick:.3g}") for tick in ticks],
-        series={method: list(zip(across, height(worst[method]), strict=True)) for method in worst},
-    )
+def _prose(text: str) -> Markup:
+    """A message, with its `commands` set as code."""
+    parts = text.split("`") if text.count("`") % 2 == 0 else [text]
+    return Markup().join(Markup("<code>%s</code>") % part if at % 2 else escape(part) for at, part in enumerate(parts))

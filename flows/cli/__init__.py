@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -70,7 +69,9 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--period", help="such as 2015-winter, or 2016-spring-forward")
     sub.add_argument("--target")
     command("evaluate", "score DRoL and four baselines against labels").add_argument("--period")
-    command("monitor", "check recent rows, or a file, for drift").add_argument("file", nargs="?", metavar="FILE")
+    sub = command("monitor", "check recent rows, or a file, for drift")
+    sub.add_argument("file", nargs="?", metavar="FILE")
+    sub.add_argument("--notify", action="store_true", help="let FILE raise and clear alerts, as the data do")
     command("report", "write one self-contained HTML page").add_argument("-o", "--output", metavar="OUT")
     command("rollback", "move a site's champion back one version").add_argument("site", metavar="SITE")
     sites = command("promote", "make a site's newest model its champion by hand").add_mutually_exclusive_group(
@@ -113,12 +114,12 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     from flows.cli import commands, display
+    from flows.results import Result
 
     display.log_to_stderr()
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
     stdout = sys.stdout
 
-    def show(result: display.Result) -> None:
+    def show(result: Result) -> None:
         if options.json:
             print(json.dumps(result.data, indent=1, ensure_ascii=False), file=stdout, flush=True)
         else:

@@ -5,13 +5,12 @@ from argparse import Namespace
 from pathlib import Path
 
 from drol.project.config import Config, load_config
-from flows.cli.display import Result
 from flows.cli.running import absolute, quick_imports
+from flows.results import Result, Rows
 from flows.servers.services import prefect_api
 
 log = logging.getLogger(__name__)
 
-ALERT = 3
 _MOST_NOTES = 20
 
 
@@ -38,43 +37,36 @@ def validate(options: Namespace) -> Result:
         raise found.error
     table = [{**row, "finished": "yes" if row["finished"] else "no"} for row in found.periods]
     result = {"passed": True, "periods": found.periods, "times": found.times, "notes": found.notes}
-    return Result(result, table, [*time_lines(found.times), "The data meet their contract."])
+    return Result(result, [Rows(table[::-1])], [*time_lines(found.times), "The data meet their contract."])
 
 
 def evaluate(options: Namespace) -> Result:
     config = load_config(options.config)
     with prefect_api(config) as wait:
         with quick_imports():
-            from drol.checks.evaluation import score_rows, site_table, summary_table
-            from drol.checks.verdict import verdict
-            from flows import evaluation
+            from flows import accounts, evaluation
         wait()
-        evaluations = evaluation.evaluate(str(config.path), options.period)
+        result = accounts.of_evaluation(config, evaluation.evaluate(str(config.path), options.period))
     if options.json:
-        log.info(verdict(evaluations))
-    table = summary_table(evaluations).reset_index().to_dict("records")
-    by_site = site_table(evaluations).rename_axis("rmse at").reset_index().to_dict("records")
-    return Result(list(score_rows(evaluations)), table, [verdict(evaluations)], second_rows=by_site)
+        log.info("%s", *result.lines)
+    return result
 
 
 def monitor(options: Namespace) -> Result:
-    config = load_config(options.config)
+    config, file = load_config(options.config), options.file and absolute(options.file)
     with prefect_api(config) as wait:
         with quick_imports():
-            from flows import monitoring
+            from flows import accounts, monitoring
         wait()
-        findings = monitoring.monitor(str(config.path), options.file and absolute(options.file))
-    rows = [finding.row() for finding in findings]
-    counts = {status: sum(row["status"] == status for row in rows) for status in ("alert", "unknown", "ok")}
-    summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-    return Result(
-        rows, [row for row in rows if row["status"] != "ok"], [f"Checks: {summary}."], ALERT if counts["alert"] else 0
-    )
+        result = accounts.of_monitoring(config, monitoring.monitor(str(config.path), file, notify=options.notify))
+    if file and result.exit_code and not options.notify:
+        result.lines.append("No alert was sent, as this is a trial file. --notify sends them.")
+    return result
 
 
 def report(options: Namespace) -> Result:
     path = write_report(load_config(options.config), options.output)
-    return Result({"report": str(path)}, lines=[f"Wrote {path}"])
+    return Result({"report": str(path)}, verbatim=[f"Wrote {path}"])
 
 
 def write_report(config: Config, output: str | None) -> Path:

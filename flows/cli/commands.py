@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from flows.cli import checking, federated, lifecycle, serving, setup, training
-from flows.cli.display import Result
+from flows.results import Result
 
 HANDLERS: dict[str, Callable[[Namespace], Result | None]] = {
     "demo": setup.demo,

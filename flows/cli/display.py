@@ -1,35 +1,26 @@
 """How results and progress look in a terminal. Users' text is never read as markup or control codes."""
 
 import logging
-import math
-import re
+import os
+import shutil
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, TextIO
+import textwrap
+from typing import TextIO
 
 from flows import LOGGERS
+from flows.results import CONTROL, Result, Rows, cell
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_MOST_ROWS = 150
-
-
-@dataclass
-class Result:
-    data: Any  # what --json prints
-    rows: Sequence[dict[str, Any]] = ()
-    lines: list[str] = field(default_factory=list)
-    exit_code: int = 0
-    second_rows: Sequence[dict[str, Any]] = ()
+_WIDTH = 100
 
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
-        return prefix + _CONTROL.sub("?", record.getMessage())
+        return prefix + CONTROL.sub("?", record.getMessage())
 
 
 def log_to_stderr() -> None:
+    """drol's own lines, each once. Libraries print theirs only if PREFECT_LOGGING_LEVEL asks for them."""
     handler, seen = logging.StreamHandler(sys.stderr), set()
     handler.setFormatter(_Formatter())
 
@@ -43,33 +34,37 @@ def log_to_stderr() -> None:
     for name in LOGGERS:
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
+    if "PREFECT_LOGGING_LEVEL" not in os.environ:
+        sink = logging.NullHandler()
+        sink.setFormatter(_Formatter())  # Prefect leaves a root logger alone if it has a handler with a format
+        logging.getLogger().addHandler(sink)
+        os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
 
 
 def render(result: Result, stream: TextIO) -> None:
-    for rows in filter(None, (result.rows, result.second_rows)):
-        from rich import box
-        from rich.console import Console
-        from rich.table import Table
-        from rich.text import Text
-
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-        headers = list(dict.fromkeys(name for row in rows for name in row))
-        for name in headers:
-            numeric = any(isinstance(row.get(name), (int, float)) for row in rows)
-            table.add_column(Text(_cell(name)), justify="right" if numeric else "left", overflow="fold")
-        for row in rows[-_MOST_ROWS:]:
-            table.add_row(*(Text(_cell(row.get(name))) for name in headers))
-        Console(file=stream, width=None if stream.isatty() else 160).print(table)
-        if len(rows) > _MOST_ROWS:
-            print(f"The last {_MOST_ROWS} of {len(rows)} rows; --json prints them all.", file=stream)
-    for line in result.lines:
-        print(_CONTROL.sub("?", line), file=stream)
+    width = min(_WIDTH, shutil.get_terminal_size().columns) if stream.isatty() else _WIDTH
+    for table in (table for table in result.tables if table.rows):
+        _print_table(table, stream, width)
+    for line in (part for text in result.lines for part in CONTROL.sub("?", text).split("\n")):
+        print(textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False), file=stream)
+    for line in result.verbatim:
+        print(CONTROL.sub("?", line), file=stream)
     stream.flush()
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        if math.isnan(value):
-            return ""
-        return f"{value:,.3f}" if value == 0 or 1e-3 <= abs(value) < 1e3 else f"{value:.3g}"
-    return "" if value is None else _CONTROL.sub("?", str(value))
+def _print_table(rows: Rows, stream: TextIO, width: int) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for name in rows.headers:
+        if rows.is_numeric(name):  # a number is never folded, and its header takes two lines before it is widened
+            table.add_column(Text(cell(name).strip().replace(" ", "\n", 1)), justify="right", no_wrap=True)
+        else:
+            table.add_column(Text(cell(name)), overflow="fold")
+    for row in rows.shown:
+        table.add_row(*map(Text, row))
+    parts = [Text(cell(rows.title), "bold"), table, Text(rows.remainder)]
+    Console(file=stream, width=width).print(*(part for part in parts if part), "", sep="\n")

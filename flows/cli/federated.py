@@ -8,38 +8,43 @@ from pathlib import Path
 
 from drol.errors import listing
 from drol.project.config import Config, load_config
-from flows.cli.display import Result
 from flows.cli.running import absolute, quick_imports
-from flows.cli.training import describe
+from flows.results import Result, Rows
 from flows.servers.services import prefect_api
 
 
 def fit(options: Namespace) -> Result:
     with _ready(options) as config:
-        from flows import federation
+        from flows import accounts, federation
 
-        return _hand_on(federation.fit(str(config.path), options.site, _folder(options), options.period))
+        return accounts.of_files(
+            config, federation.fit(str(config.path), options.site, _folder(options), options.period)
+        )
 
 
 def summarise(options: Namespace) -> Result:
     with _ready(options) as config:
-        from flows import federation
+        from flows import accounts, federation
 
-        return _hand_on(federation.summarise(str(config.path), options.site, _folder(options), options.period))
+        return accounts.of_files(
+            config, federation.summarise(str(config.path), options.site, _folder(options), options.period)
+        )
 
 
 def correct(options: Namespace) -> Result:
     with _ready(options) as config:
-        from flows import federation
+        from flows import accounts, federation
 
-        return _hand_on(federation.correct(str(config.path), options.site, _folder(options), options.period))
+        return accounts.of_files(
+            config, federation.correct(str(config.path), options.site, _folder(options), options.period)
+        )
 
 
 def combine(options: Namespace) -> Result:
     with _ready(options) as config:
-        from flows import federation
+        from flows import accounts, federation
 
-        return describe(config, federation.combine(str(config.path), _folder(options), options.period))
+        return accounts.of_training(config, federation.combine(str(config.path), _folder(options), options.period))
 
 
 def status(options: Namespace) -> Result:
@@ -49,7 +54,7 @@ def status(options: Namespace) -> Result:
     turns = dict.fromkeys(f"{row['site']} ({row['step']})" for row in rows if row["state"] == "to do")
     return Result(
         rows,
-        rows,
+        [Rows(sorted(rows, key=lambda row: row["state"] != "to do"))],
         [f"Whose turn: {listing(turns)}." if turns else "All files are in. Anyone can run `drol federate combine`."],
     )
 
@@ -59,7 +64,7 @@ def show(options: Namespace) -> Result:
 
     open_parcel(Path(options.file))
     header, _, body = Path(options.file).read_text(encoding="utf-8").partition("\n")
-    return Result(json.loads(body, parse_constant=lambda _: None), lines=[header, body.replace("\\n", "\n")])
+    return Result(json.loads(body, parse_constant=lambda _: None), verbatim=[header, body.replace("\\n", "\n")])
 
 
 @contextmanager
@@ -70,13 +75,6 @@ def _ready(options: Namespace) -> Iterator[Config]:
             from flows import federation  # noqa: F401
         wait()
         yield config
-
-
-def _hand_on(files: list[Path]) -> Result:
-    lines = [f"Hand on {file}" for file in files] or ["Every summary is already answered."]
-    return Result(
-        {"files": list(map(str, files))}, lines=[*lines, "`drol federate show FILE` prints all that a file holds."]
-    )
 
 
 def _folder(options: Namespace) -> str | None:

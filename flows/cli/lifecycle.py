@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from drol.errors import DataError, listing
 from drol.names import key
 from drol.project.config import load_config
-from flows.cli.display import Result
 from flows.cli.running import quick_imports
+from flows.results import MOST_ROWS, Result, Rows
 
 if TYPE_CHECKING:
     from drol.io.workspace import Workspace
@@ -31,26 +31,33 @@ def status(options: Namespace) -> Result:
     rows = [
         {
             "site": site.site,
-            "model": f"{site.model_period} v{site.model_version}" if site.model_period else site.role,
+            "model": site.model_period or site.role,
+            "version": site.model_version,
             "days old": site.age_days,
-            "expected": site.expected_rmse,
+            "expected rmse": site.expected_rmse,
             "rmse": site.rmse,
-            "on": site.rmse_period,
+            "measured on": site.rmse_period,
+            "last row": site.last_row,
             "alerts": len(site.alerts) or None,
-            "why": site.why,
         }
-        for site in found.sites
+        for site in sorted(found.sites, key=lambda site: not site.alerts)
     ]
     sites_by_text: dict[tuple[str, str], list[str]] = {}
     for site in found.sites:
-        for kind, texts in (("Alert", site.alerts), ("To do", site.to_do)):
+        why = [site.why] if site.model_period else []
+        for kind, texts in (("Alert", site.alerts), ("To do", site.to_do), ("Why", why)):
             for text in texts:
                 sites_by_text.setdefault((kind, text), []).append(site.site)
     lines = [f"{kind} ({listing(sites, 6)}): {text}" for (kind, text), sites in sorted(sites_by_text.items())]
+    if len(lines) > MOST_ROWS:
+        lines[MOST_ROWS:] = [f"{len(lines) - MOST_ROWS} more lines are in `drol report` and the output of --json."]
+    is_calm = not found.notes and not any(site.alerts or site.to_do for site in found.sites)
     if options.json:
         for note in found.notes:
             log.warning("%s", note)
-    return Result(list(map(asdict, found.sites)), rows, [*lines, *found.notes] or ["Nothing to do."])
+    return Result(
+        list(map(asdict, found.sites)), [Rows(rows)], [*lines, *(["Nothing to do."] if is_calm else found.notes)]
+    )
 
 
 def promote(options: Namespace) -> Result:
@@ -119,7 +126,7 @@ def prune(options: Namespace) -> Result:
         f"{'Would free' if options.dry_run else 'Freed'} {sizes.total() / 1e6:,.1f} MB in {counts.total():,} records, "
         f"with {pruned.versions:,} versions that cannot serve again. MLflow keeps its own copies."
     )
-    return Result(data, rows, [line if counts or pruned.versions else "There is nothing to free."])
+    return Result(data, [Rows(rows)], [line if counts or pruned.versions else "There is nothing to free."])
 
 
 @contextmanager

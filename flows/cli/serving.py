@@ -3,14 +3,17 @@
 import logging
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from drol.errors import DataError, suggest
 from drol.names import key
 from drol.project.config import load_config
-from flows.cli.display import Result
 from flows.cli.running import absolute, quick_imports
+from flows.results import Result, Rows, heaviest
 
 log = logging.getLogger(__name__)
+
+_WEIGHTS_WIDTH = 60
 
 
 def predict(options: Namespace) -> Result:
@@ -30,7 +33,7 @@ def predict(options: Namespace) -> Result:
         for (site, label, number), count in scorer.rows.items()
     ]
     data = {"output": str(output), "rows": scorer.rows.total(), "models": rows, "notes": notes}
-    return Result(data, rows, [f"Wrote {scorer.rows.total():,} predictions to {output}."])
+    return Result(data, [Rows(rows)], verbatim=[f"Wrote {scorer.rows.total():,} predictions to {output}."])
 
 
 def weights(options: Namespace) -> Result:
@@ -45,36 +48,32 @@ def weights(options: Namespace) -> Result:
     if options.period and not chosen:
         labels = [version.fit.label for version in versions]
         raise DataError(f"No models are stored for {options.period!r}. {suggest(options.period, labels)}")
-    data, rows = [], []
+    data, by_period = [], dict[str, list[dict[str, Any]]]()
     for version in chosen:
         if not options.target or key(version.site) == key(options.target):
             mixture = workspace.store.get(version.mixture, Mixture)
             place = {"period": version.fit.label, "target": version.site}
-            by_source = dict(zip(mixture.models, mixture.weights.tolist(), strict=True))
+            by_source = mixture.weight_by_source
             data += [
                 {**place, "source": source, "weight": weight, "pooling": mixture.pooling}
                 for source, weight in by_source.items()
             ]
-            rows.append(
-                {**place, **{f"{source} ": weight for source, weight in by_source.items()}, "pooling": mixture.pooling}
+            by_period.setdefault(version.fit.label, []).append(
+                {**place, "pooling": mixture.pooling, "weights": heaviest(by_source, _WEIGHTS_WIDTH)}
             )
     if options.target and not data:
         known = sorted({version.site for version in chosen})
         raise DataError(f"Target {options.target!r} has no model. {suggest(options.target, known)}")
-    many_sources = any(len(row) > 14 for row in rows)
-    return Result(data, [row for row in data if row["weight"]] if many_sources else rows)
+    return Result(data, [Rows([row for rows in reversed(by_period.values()) for row in rows])])
 
 
 def up(options: Namespace) -> None:
     from flows.servers.up import up as serve
 
     def announce(addresses: dict[str, str]) -> None:
-        lines = [
-            f"Prefect  {addresses['prefect']}",
-            f"MLflow   {addresses['mlflow']}/#/models",
-            "Schedules are running. Ctrl-C stops everything.",
-        ]
-        options.show(Result(addresses, lines=lines))
+        links = {"Prefect": "prefect", "Models and their weights": "models", "Rewards by period": "rewards"}
+        lines = [f"{title:26}{addresses[name]}" for title, name in links.items()]
+        options.show(Result(addresses, verbatim=[*lines, "Schedules are running. Ctrl-C stops everything."]))
 
     log.info("Starting the servers.")
     serve(load_config(options.config), options.host, options.prefect_port, options.mlflow_port, announce)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from drol.errors import ConfigError, DataError
 from drol.project.config import load_config
-from flows.cli.display import Result
 from flows.cli.running import quick_imports
+from flows.results import Result
 from flows.servers.services import prefect_api
 
 log = logging.getLogger(__name__)
@@ -31,19 +31,18 @@ def demo(options: Namespace) -> Result:
     config = load_config(write_demo(Path(options.folder)))
     with prefect_api(config) as wait:
         with quick_imports():
-            from flows import evaluation, monitoring, training
+            from flows import accounts, evaluation, monitoring, training
         wait()
         outcome = training.backfill(str(config.path))
         evaluations = evaluation.evaluate(str(config.path))
         monitoring.monitor(str(config.path))
     from drol.checks.verdict import verdict
     from flows.cli.checking import write_report
-    from flows.cli.training import describe
 
-    result, where = describe(config, outcome), shlex.quote(str(Path(options.folder) / "drol.yaml"))
+    result, where = accounts.of_training(config, outcome), shlex.quote(str(Path(options.folder) / "drol.yaml"))
     result.data["report"] = str(write_report(config, None))
-    result.lines += [
-        verdict(evaluations),
+    result.lines.append(verdict(evaluations))
+    result.verbatim = [
         "",
         f"Open the report:  {result.data['report']}",
         f"Browse MLflow and Prefect:  drol up -c {where}",
@@ -57,11 +56,14 @@ def example(options: Namespace) -> Result:
 
     if options.name == "hospitals":
         paths = write_hospitals(Path(options.folder))
-        return Result({"configs": [str(path.resolve()) for path in paths]}, lines=[f"Wrote {path}" for path in paths])
+        return Result(
+            {"configs": [str(path.resolve()) for path in paths]}, verbatim=[f"Wrote {path}" for path in paths]
+        )
     path = write_beijing(Path(options.folder), options.origin)
     return Result(
         {"config": str(path.resolve())},
-        lines=[CREDIT, f"Wrote {path}. Next: drol backfill -c {shlex.quote(str(path))}"],
+        lines=[CREDIT],
+        verbatim=[f"Wrote {path}. Next: drol backfill -c {shlex.quote(str(path))}"],
     )
 
 
@@ -111,7 +113,7 @@ def deployments(options: Namespace) -> Result:
     from flows.servers.deployments import describe, prefect_yaml
 
     config = load_config(options.config)
-    return Result(describe(config), lines=[prefect_yaml(config, options.pool).rstrip()])
+    return Result(describe(config), verbatim=[prefect_yaml(config, options.pool).rstrip()])
 
 
 def _names(text: str | None) -> list[str]:

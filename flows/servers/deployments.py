@@ -7,9 +7,8 @@ import yaml
 from drol.errors import ConfigError
 from drol.names import slug
 from drol.project.config import Config, Schedule
-from flows import LOGGERS
 
-RUN_ENVIRONMENT = {"PREFECT_LOGGING_EXTRA_LOGGERS": ",".join(LOGGERS), "PYTHONSAFEPATH": "1"}
+RUN_ENVIRONMENT = {"PYTHONSAFEPATH": "1"}
 _HEADER = """\
 # Deployments for your own Prefect server and a process worker that has drol installed:
 #   {setup}prefect deploy --all

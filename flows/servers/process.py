@@ -1,4 +1,4 @@
-"""One background service. It ends, with all it started, when its parent closes standard input or dies.
+"""One background service. It ends, with all it started, when its parent writes to standard input or dies.
 
 python -m flows.servers.process prefect|embedded SOCKET | mlflow CONFIG HOST PORT | runner CONFIG
 """
@@ -11,10 +11,17 @@ import time
 from pathlib import Path
 
 _GRACE_SECONDS = 5
+_TELLING_SECONDS = 30
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _end_with_parent(role: str, *arguments: str) -> None:
+    was_told = os.read(sys.stdin.fileno(), 1)
+    if role == "runner" and not was_told:
+        from flows.servers.watching import tell_of_death
+
+        telling = threading.Thread(target=tell_of_death, args=arguments, daemon=True)
+        telling.start()
+        telling.join(_TELLING_SECONDS)
     os.killpg(0, signal.SIGTERM)
     time.sleep(_GRACE_SECONDS)
     os.killpg(0, signal.SIGKILL)
@@ -87,7 +94,7 @@ def _runner(config_path: str) -> None:
 
 
 def main(role: str, *arguments: str) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(role, *arguments), daemon=True).start()
     match (role, *arguments):
         case ("prefect" | "embedded", socket_number):
             _prefect(socket_number, embedded=role == "embedded")

@@ -60,7 +60,7 @@ class Service:
 
     def stop(self) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._process.communicate(timeout=_STOP_SECONDS)
+            self._process.communicate(b"stop", timeout=_STOP_SECONDS)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

@@ -3,14 +3,13 @@
 import logging
 import os
 import signal
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from drol.errors import ConfigError, DrolError
+from drol.errors import ConfigError, DrolError, ServiceError
 from drol.io.locks import file_lock, is_held, writing
 from drol.project.config import Config
-from flows.servers.deployments import RUN_ENVIRONMENT, describe
+from flows.servers.deployments import describe
 from flows.servers.services import (
     LOOPBACK,
     UP_ADDRESS,
@@ -22,6 +21,7 @@ from flows.servers.services import (
     prefect_server,
     require_reachable,
 )
+from flows.servers.watching import watch
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def up(
         services = []
 
         def start(role: str, *arguments: str) -> Service:
-            services.append(Service(config, role, *arguments, env=RUN_ENVIRONMENT))
+            services.append(Service(config, role, *arguments))
             stack.callback(services[-1].stop)
             return services[-1]
 
@@ -52,6 +52,7 @@ def up(
             from drol.io.registry.connection import prepare_local_store
 
             prepare_local_store(config)
+            rewards = _rewards_link(config)
             mlflow_address, mlflow = os.environ.get("MLFLOW_TRACKING_URI", ""), None
             if not mlflow_address.startswith("http"):
                 with listen(host, mlflow_port) as free:
@@ -65,15 +66,26 @@ def up(
         start("runner", path).wait_until(lambda: _deployed(names))
         if mlflow:
             mlflow.wait_until(lambda: answers(f"{mlflow_address}/health"))
-        _catch_up(config, names[0])
         api = os.environ["PREFECT_API_URL"]
-        announce({"prefect": api.removesuffix("/api"), "prefect_api": api, "mlflow": mlflow_address})
-        while True:
-            time.sleep(1)
-            for service in services:
-                service.require_running()
-            if wait:
-                wait()
+        addresses = {"prefect": api.removesuffix("/api"), "prefect_api": api, "mlflow": mlflow_address}
+        addresses |= {"models": f"{mlflow_address}/#/models", "rewards": f"{mlflow_address}/{rewards}"}
+        _catch_up(config, names[0])
+        announce(addresses)
+        watch(config, [*(service.require_running for service in services), *([wait] if wait else [])])
+
+
+def _rewards_link(config: Config) -> str:
+    """The caller holds the lock."""
+    from drol.io.registry.timelines import chart_project
+    from drol.io.registry.tracking import tracker
+    from drol.io.workspace import Workspace
+
+    try:
+        with tracker(config) as mlflow:
+            return chart_project(mlflow, Workspace(config).servings())
+    except (DrolError, ServiceError) as error:  # the runs will alert on it
+        log.warning("%s", error)
+        return ""
 
 
 def _deployed(names: list[str]) -> bool:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pytest
 
-from drol.checks.drift import Finding
+from drol.checks.findings import Finding
 from drol.io import codec
 from tasks import alerts
 from tests import samples

@@ -69,7 +69,7 @@ def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.Temp
 def _copy_library(folder: Path) -> Path:
     """Under a name of its own: a process imports each name once, and may load the models of several releases."""
     copy = folder / "drol"
-    unused = shutil.ignore_patterns("__pycache__", "report", "datasets", "operations", "registry", "tables")
+    unused = shutil.ignore_patterns("__pycache__", "report", "charts", "datasets", "operations", "registry", "tables")
     shutil.copytree(Path(drol.__file__).parent, copy, ignore=unused)
     sources = {file: file.read_text(encoding="utf-8") for file in sorted(copy.rglob("*.py"))}
     name = f"drol_{fingerprint(list(sources.values()))[:8]}"

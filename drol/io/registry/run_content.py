@@ -3,9 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass
-from datetime import UTC
 from typing import Any
-from urllib.parse import quote, urlencode
 
 from drol.checks.evaluation import Evaluation, score_rows, summary_table
 from drol.checks.verdict import verdict
@@ -13,12 +11,10 @@ from drol.method.notes import ASSUMPTION
 from drol.method.records import Mixture
 from drol.method.settings import Settings
 from drol.names import slug
-from drol.project.config import Config
 from drol.project.history import Serving, Version
 from drol.project.ledger import Build
 
 _REWARDS = ("estimated_worst_case_reward", "realised_reward")
-_MOST_CHARTED = 5  # MLflow draws one run's lines in one colour, with only so many kinds of dash
 
 
 @dataclass(frozen=True)
@@ -28,8 +24,9 @@ class Content:
     documents: dict[str, Any]
 
 
-def tags(mixture: Mixture) -> dict[str, str]:
-    return {"drol.target": mixture.target, "drol.overlap": mixture.verdict, "mlflow.note.content": ASSUMPTION}
+def tags(version: Version, mixture: Mixture) -> dict[str, str]:
+    overlap = version.overlap(mixture.verdict)
+    return {"drol.target": mixture.target, "drol.overlap": overlap, "mlflow.note.content": ASSUMPTION}
 
 
 def promotion(serving: Serving, version: Version) -> str:
@@ -43,9 +40,7 @@ def promotion(serving: Serving, version: Version) -> str:
 
 
 def timeline_point(version: Version, mixture: Mixture) -> dict[str, float]:
-    weights = {
-        f"weight/{slug(site)}": float(weight) for site, weight in zip(mixture.models, mixture.weights, strict=True)
-    }
+    weights = {f"weight/{slug(site)}": weight for site, weight in mixture.weight_by_source.items()}
     rewards = [mixture.worst_case_reward, *([version.score.reward] if version.score else [])]
     return {**weights, "pooling": mixture.pooling, **dict(zip(_REWARDS, rewards, strict=False))}
 
@@ -113,34 +108,3 @@ def of_evaluation(evaluation: Evaluation) -> Content:
         "by_radius": evaluation.by_radius,
     }
     return Content(metrics, {"left_out_sources": str(evaluation.left_out_sources)}, {"evaluation.json": document})
-
-
-def position(config: Config, period: str) -> tuple[int, int]:
-    """A period's (timestamp in milliseconds, step) on a timeline. Charts plot the timestamp, its first day."""
-    step = config.calendar.parse(period)
-    return (
-        0
-        if config.period == "all"
-        else max(0, int(config.calendar.start(step).replace(tzinfo=UTC, hour=12).timestamp() * 1000))
-    ), step
-
-
-def chart_links(experiment: str, run: str, metrics: dict[str, float]) -> str:
-    """Markdown that opens MLflow's own chart of a timeline run, given its latest values."""
-    weights = sorted((name for name in metrics if name.startswith("weight/")), key=lambda name: -metrics[name])
-    weights = [*weights[:_MOST_CHARTED], "pooling"]
-    rewards = [name for name in _REWARDS if name in metrics]
-
-    def link(title: str, names: list[str]) -> str:
-        query = {"runs": [run], "metric": names[0], "experiments": [experiment], "plot_metric_keys": names}
-        encoded = urlencode(
-            {name: json.dumps(value, separators=(",", ":")) for name, value in query.items()}, quote_via=quote
-        )
-        return f"[{title}](#/metric?{encoded}&x_axis=wall&y_axis_scale=linear&line_smoothness=1&show_point=true)"
-
-    charts = [
-        link("Weights and rewards by period", weights + rewards),
-        link("weights only", weights),
-        link("rewards only", rewards),
-    ]
-    return f"{' · '.join(charts)}\n\n{ASSUMPTION}"

@@ -2,8 +2,9 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,9 @@ from drol.io.registry import run_content
 from drol.io.registry.connection import connect, experiment_location
 from drol.io.store import Store
 from drol.method.records import Mixture
-from drol.names import slug
 from drol.project.config import Config
-from drol.project.history import Version
 
-KEY, _CONTENT, _NOTE = "drol.key", "drol.content", "mlflow.note.content"
+KEY, CONTENT, NOTE = "drol.key", "drol.content", "mlflow.note.content"
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # opens on runs, not on traces
 
 
@@ -41,6 +40,8 @@ class Tracker:
             self.experiment = experiment.experiment_id
             if experiment.lifecycle_stage == "deleted":  # it keeps its name, so no other could be made
                 client.restore_experiment(self.experiment)
+        self._description = experiment.tags.get(NOTE) if experiment else None
+        self.mixture = cache(lambda name: self.store.get(name, Mixture))
         self._runs: dict[str, list[Run]] = {}
         for run in every(client.search_runs, experiment_ids=[self.experiment], run_view_type=ViewType.ALL):
             self._runs.setdefault(run.data.tags.get(KEY, ""), []).append(run)
@@ -48,16 +49,16 @@ class Tracker:
     def run(self, identity: str, name: str, tags: Mapping[str, str]) -> Run:
         """The run with this key: restored if it was deleted, and started if there is none."""
         if identity not in self._runs:
-            self._runs[identity] = [self._start(identity, name, tags)]
-        if not self._active(identity):
+            self._runs[identity] = [self.start(identity, name, tags)]
+        if not self.active(identity):
             run_id = self._runs[identity][0].info.run_id
             self.client.restore_run(run_id)
             self._runs[identity] = [self.client.get_run(run_id)]
-        return self._active(identity)[0]
+        return self.active(identity)[0]
 
     def fill(self, run: Run, digest: str, content: Callable[[], run_content.Content], *, again: bool = False) -> None:
         """Log the content, unless the run already holds what `digest` stands for."""
-        if run.data.tags.get(_CONTENT) == digest and not again:
+        if run.data.tags.get(CONTENT) == digest and not again:
             return
         found, now = content(), get_current_time_millis()
         metrics = [Metric(name, float(value), now, 0) for name, value in found.metrics.items()]
@@ -68,51 +69,40 @@ class Tracker:
             for name, document in found.documents.items():
                 (Path(folder) / name).write_text(json.dumps(document, indent=1, ensure_ascii=False), encoding="utf-8")
             self.client.log_artifacts(run.info.run_id, folder)
-        self._finish(run, digest)
+        self.finish(run, digest)
 
-    def chart_timeline(self, site: str, versions: Sequence[Version]) -> str:
-        """One run whose steps are periods, so that MLflow can chart weights over time. Returns links to its charts."""
-        identity, run, done = f"timeline {slug(site)}", None, 0
-        marks = [fingerprint(version.fit.period, version.mixture, version.score) for version in versions]
-        for found in self._active(identity):
-            count, _, digest = found.data.tags.get(_CONTENT, "0").partition(" ")
-            if run is None and digest == fingerprint(marks[: int(count)]):
-                run, done = found, int(count)
-            else:  # a logged step cannot be replaced, only doubled
-                self.client.delete_run(found.info.run_id)
-        if done == len(marks):
-            return str(run.data.tags.get(_NOTE, "")) if run else ""
-        run = run or self._start(identity, f"{site} timeline", {"drol.kind": "timeline", "drol.target": site})
-        points = [
-            Metric(name, value, *run_content.position(self.config, version.fit.period))
-            for version in versions[done:]
-            for name, value in run_content.timeline_point(version, self.store.get(version.mixture, Mixture)).items()
-        ]
-        self.client.log_batch(run.info.run_id, points)
-        links = run_content.chart_links(self.experiment, run.info.run_id, {p.key: p.value for p in points})
-        self.client.set_tag(run.info.run_id, _NOTE, links)
-        self._finish(run, f"{len(marks)} {fingerprint(marks)}")
-        return links
+    def rename(self, identity: str, name: str) -> None:
+        for run in self.active(identity):
+            if run.info.run_name != name[:250]:
+                self.client.update_run(run.info.run_id, name=name[:250])
+
+    def describe(self, text: str) -> None:
+        """The experiment's description."""
+        if text != self._description:
+            self.client.set_experiment_tag(self.experiment, NOTE, text)
 
     def log_evaluation(self, evaluation: Evaluation) -> None:
         identity, tags = fingerprint(evaluation), {"drol.kind": "evaluation", "drol.period": evaluation.period}
         run = self.run(identity, f"evaluation {evaluation.period}", tags)
         self.fill(run, identity, lambda: run_content.of_evaluation(evaluation))
+        for other, runs in self._runs.items():
+            if tags.items() <= runs[0].data.tags.items():
+                self.rename(other, f"evaluation {evaluation.period}{'' if other == identity else ' (replaced)'}")
 
     def log_report(self, path: Path) -> None:
         run = self.run("report", "report", {"drol.kind": "report"})
         self.client.log_artifact(run.info.run_id, str(path))
         self.client.set_terminated(run.info.run_id)
 
-    def _active(self, identity: str) -> list[Run]:
+    def active(self, identity: str) -> list[Run]:
         return [run for run in self._runs.get(identity, ()) if run.info.lifecycle_stage == "active"]
 
-    def _start(self, identity: str, name: str, tags: Mapping[str, str]) -> Run:
+    def start(self, identity: str, name: str, tags: Mapping[str, str]) -> Run:
         return self.client.create_run(self.experiment, tags={**tags, KEY: identity}, run_name=name[:250])
 
-    def _finish(self, run: Run, digest: str) -> None:
+    def finish(self, run: Run, digest: str) -> None:
         self.client.set_terminated(run.info.run_id)
-        self.client.set_tag(run.info.run_id, _CONTENT, digest)  # last, so that a run cut short is filled again
+        self.client.set_tag(run.info.run_id, CONTENT, digest)  # last, so that a run cut short is filled again
 
 
 def every(search: Callable[..., Any], **query: Any) -> Iterator[Any]:

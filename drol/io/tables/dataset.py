@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 from itertools import chain
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from drol.io.tables.joining import join
 from drol.io.tables.reader import Reader, late_labels
 from drol.io.tables.site_rows import SiteRows
 from drol.io.tables.survey import describe_strays, refuse_too_many_sites, survey
+from drol.maths.folds import DAY
 from drol.method.notes import Note
 from drol.names import key
 from drol.parallel import thread_pool
@@ -80,6 +82,24 @@ class Dataset:
     def start(self) -> datetime:
         return min(span.first for found in self.surveys.values() for span in found.sites.values())
 
+    @cached_property
+    def step(self) -> int:
+        """The seconds between the days that have rows, or between the rows of a site that has several a day."""
+        days = np.unique(np.concatenate([found.days.index for found in self.surveys.values()]))
+        if (gap := usual_step(days)) > 1 or not self.spans:
+            return gap * DAY
+        steps = [(span.last - span.first).total_seconds() / max(1, span.rows - 1) for span in self.spans.values()]
+        return min(DAY, int(np.median(steps)))
+
+    @cached_property
+    def spans(self) -> dict[str, Span]:
+        """Each site's rows, by the key of its name."""
+        spans: dict[str, Span] = {}
+        for reader, found in self.surveys.items():
+            for site, span in found.sites.items() if reader not in self._late_labels else ():
+                spans[site] = spans[site] | span if site in spans else span
+        return spans
+
     def has_rows(self, site: str, periods: Collection[int]) -> bool:
         return any(self.rows[period, key(site)] for period in periods)
 
@@ -132,9 +152,12 @@ class Dataset:
         sites: Collection[str],
         schema: Schema | None = None,
         *,
-        require_labels: bool = True,
+        needs: Literal["labels", "features", "nothing"] = "labels",
     ) -> list[SiteRows]:
-        """The rows of `sites` in `periods`. Only the files, row groups and columns that hold them are read."""
+        """The rows of `sites` in `periods`. Only the files, row groups and columns that hold them are read.
+
+        A file is refused if it lacks what the caller `needs`: a source's labels and all features, or those alone.
+        """
         wanted, schema = set(map(key, sites)), schema or self.schema
 
         def read_file(reader: Reader) -> list[SiteRows]:
@@ -146,9 +169,9 @@ class Dataset:
             if not here:
                 return []
             with reader.file.blamed():
-                if reader not in self._late_labels:
+                if reader not in self._late_labels and needs != "nothing":
                     reader.require(name for name in schema.features if not self._predates(reader, name))
-                    if require_labels:
+                    if needs == "labels":
                         self._require_labels(reader, here)
                 return self._read_file(reader, periods, here, schema)
 

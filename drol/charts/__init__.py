@@ -1,0 +1,1 @@
+"""Figures as SVG, for the report and MLflow. Frames go in, and users' text stays text."""

@@ -1,0 +1,113 @@
+"""Gives every run a name, its logs, and its result or cause on its Prefect page. Tells of a run that was killed."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Flow, flow, get_client, get_run_logger, runtime
+from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas import FlowRun, State
+from prefect.client.schemas.actions import ArtifactCreate
+from prefect.logging.handlers import APILogHandler
+
+from drol.errors import DrolError, ServiceError
+from drol.names import as_markdown
+from drol.project.config import Config, load_config
+from flows import LOGGERS
+from flows.operation import enclosing_workspace, killed, tell
+from flows.results import Result, Rows
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def recorded(name: str, account: Callable[[Config, R], Result]) -> Callable[[Callable[P, R]], Flow[P, R]]:
+    """The flow `drol-<name>`. One without a `config` parameter is a subflow."""
+
+    def on_crashed(flow: Flow[..., Any], flow_run: FlowRun, state: State) -> None:
+        """Whoever started the run's process calls this. A command that its user interrupts needs no alert."""
+        if flow_run.deployment_id:
+            config = load_config(flow_run.parameters["config"])
+            finding = killed(config, name, state.message or "")
+            tell(config, [finding])
+            _leave_cause(flow_run, finding.message)
+
+    def decorate(work: Callable[P, R]) -> Flow[P, R]:
+        @wraps(work)
+        def run(*arguments: P.args, **options: P.kwargs) -> R:
+            with _logs_sent_to_prefect():
+                try:
+                    outcome = work(*arguments, **options)
+                except Exception as error:
+                    cause = str(error) if isinstance(error, (DrolError, ServiceError)) else repr(error)
+                    _leave(Result(None, lines=["The run failed.", *cause.splitlines()]), "Cause")
+                    raise
+                _leave(account(_config(), outcome), "Result")
+                return outcome
+
+        return flow(name=f"drol-{name}", flow_run_name=lambda: _run_name(name), on_crashed=[on_crashed])(run)
+
+    return decorate
+
+
+def _config() -> Config:
+    path = runtime.flow_run.parameters.get("config")
+    return load_config(path) if path else enclosing_workspace().config
+
+
+def _run_name(name: str) -> str:
+    """Such as `beijing-pm25 run 2015-winter` or, with nothing to tell runs apart, the time that it was due."""
+    given = runtime.flow_run.parameters
+    details = [Path(given["file"]).name] if given.get("file") else []
+    details += [str(given[detail]) for detail in ("site", "name", "period", "start", "end") if given.get(detail)]
+    with suppress(DrolError):  # the run itself says what is wrong with the config
+        config = _config()
+        due = f"{config.local_time(runtime.flow_run.scheduled_start_time):%Y-%m-%d %H:%M}"
+        return " ".join([config.name, name, *(details or [due])])
+    return " ".join([name, *details])
+
+
+@contextmanager
+def _logs_sent_to_prefect() -> Iterator[None]:
+    """Unless an enclosing flow, or PREFECT_LOGGING_EXTRA_LOGGERS, already sends them."""
+    handler, run = APILogHandler(), runtime.flow_run.id
+
+    def placed(record: logging.LogRecord) -> bool:
+        record.flow_run_id = runtime.flow_run.id or run  # a pool's thread belongs to no run
+        return True
+
+    handler.addFilter(placed)
+    loggers = [logging.getLogger(name) for name in LOGGERS]
+    for logger in loggers:
+        if not any(isinstance(other, APILogHandler) for other in logger.handlers):
+            logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def _leave(result: Result, title: str) -> None:
+    lines = [*result.verbatim, *result.lines]
+    parts = [*(_markdown_table(table) for table in result.tables if table.rows), *map(as_markdown, lines)]
+    if title == "Result":
+        get_run_logger().info("%s", "\n".join(lines))
+    create_markdown_artifact("\n\n".join(parts), description=title)
+
+
+def _leave_cause(run: FlowRun, cause: str) -> None:
+    with get_client(sync_client=True) as client:
+        client.create_artifact(
+            ArtifactCreate(type="markdown", description="Cause", data=as_markdown(cause), flow_run_id=run.id)
+        )
+
+
+def _markdown_table(table: Rows) -> str:
+    rule = ["---:" if table.is_numeric(name) else "---" for name in table.headers]
+    header, *body = ([as_markdown(cell) for cell in row] for row in (table.headers, *table.shown))
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
+    return "\n\n".join(filter(None, [table.title and f"**{as_markdown(table.title)}**", lines, table.remainder]))
