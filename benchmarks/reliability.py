@@ -1,21 +1,20 @@
-"""Drift alerts, serving and crash recovery, measured through the product itself."""
+"""Drift checks on simulated rows, serving and crash recovery."""
 
 import shutil
 import subprocess
 import time
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 from mlflow import MlflowClient
 
 from benchmarks.cases import score
-from benchmarks.commands import DROL, ENVIRONMENT, Shape, beijing_project, drol
+from benchmarks.commands import DROL, ENVIRONMENT, Shape, drol
 from benchmarks.drift_cases import FAULTS, alerts_on, series
+from benchmarks.replay import arrivals
 from benchmarks.results import main
 from drol.io.registry.connection import tracking_uri
-from drol.io.tables.dataset import Dataset
-from drol.io.workspace import Workspace
-from drol.operations.monitoring import Monitor
 from drol.project.config import load_config
 
 SEEDS = range(20_000, 20_400)  # the thresholds were chosen on seeds below 1,000
@@ -37,56 +36,14 @@ def drift():
     return pd.DataFrame(table)
 
 
-def unattended():
-    """Beijing as it would have arrived: each season is monitored and predicted first, and only then added and run."""
-    worst, alerted, caught = [], [], []
-    with beijing_project() as folder:
-        config = load_config(folder)
-        waiting = sorted(
-            (folder / "data").rename(folder / "waiting").iterdir(), key=lambda file: config.calendar.parse(file.stem)
-        )
-        (folder / "data").mkdir()
-        for index, file in enumerate(waiting):
-            if index:
-                alerts = _alerts(config, file)
-                alerted.append(
-                    {
-                        site: any(alert.site == site for alert in alerts)
-                        for site in pd.read_parquet(file).station.unique()
-                    }
-                )
-            if index >= 4:
-                drol(folder, "predict", file, "-o", "served.parquet")
-                rows = pd.read_parquet(folder / "served.parquet").drop(columns="warning").dropna()
-                worst.append(
-                    min(
-                        score(np.log1p(site["PM2.5"]), np.log1p(site.prediction)) for _, site in rows.groupby("station")
-                    )
-                )
-                for fault in FAULTS.values():
-                    rows = pd.read_parquet(file)
-                    rows.assign(TEMP=rows.groupby("station").TEMP.transform(fault)).to_parquet(
-                        folder / "faulty.parquet"
-                    )
-                    named = {
-                        alert.site for alert in _alerts(config, folder / "faulty.parquet") if alert.subject == "TEMP"
-                    }
-                    caught.append(len(named) / rows.station.nunique())
-            shutil.copy(file, folder / "data")
-            drol(folder, "run")
-    alerted = pd.DataFrame(alerted)
-    figures = {
-        "worst-site reward, last 12 seasons": np.mean(worst),
-        "untouched site-seasons that alert, seasons 2 to 16": alerted.mean(axis=None),
-        "the same, seasons 5 to 16": alerted[3:].mean(axis=None),
-        "faults injected into TEMP that are caught": np.mean(caught),
-    }
-    return pd.Series(figures).to_frame("measured")
-
-
-def _alerts(config, file):
-    findings = Monitor(Workspace(config)).check(Dataset.at(config, [str(file)]), None, whole=True)
-    return [finding for finding in findings if finding.status == "alert"]
+def served():
+    """Beijing as it would have arrived: each season is predicted first, and only then added and run."""
+    worst = []
+    for config, file in islice(arrivals("beijing"), 3, None):
+        drol(config.path.parent, "predict", file, "-o", "served.parquet")
+        rows = pd.read_parquet(config.path.parent / "served.parquet").drop(columns="warning").dropna()
+        worst.append(min(score(np.log1p(own["PM2.5"]), np.log1p(own.prediction)) for _, own in rows.groupby("station")))
+    return pd.Series({"worst-site reward, last 12 seasons": np.mean(worst)}).to_frame("measured")
 
 
 def crashes():
@@ -129,4 +86,4 @@ def _state(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, [drift, unattended, crashes])
+    main(__doc__, [drift, served, crashes])

@@ -50,4 +50,4 @@ def _counted(counts: dict[str, int], period: str) -> str:
 
 
 def _clocks_may_go_back(time: pd.Series) -> np.ndarray:
-    return ((time.dt.weekday == 6) & time.dt.hour.between(1, 3)).to_numpy()
+    return ((time.dt.day_of_week == 6) & time.dt.hour.between(1, 3)).to_numpy()

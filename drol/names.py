@@ -1,12 +1,15 @@
 """When two spellings name the same site, column or category, and the safe form of a name."""
 
 import hashlib
+import html
 import re
 import unicodedata
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 _PLAIN = re.compile(r"[a-z0-9]+([-_][a-z0-9]+)*")
 _SLUG_LENGTH = 40
+_MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[-+#]")
+_LINKING = re.compile(r":(?=//)|@|(?<=www)\.")
 
 
 def shown(name: object) -> str:
@@ -33,5 +36,6 @@ def slug(name: object) -> str:
 
 
 def as_markdown(text: str) -> str:
-    """One line that Markdown shows as it is: no link, picture, tag or emphasis."""
-    return re.sub(r"([\\`*_{}\[\]()<>#!|~&:@$]|^[-+]|(?<=www)\.)", r"\\\1", " ".join(text.split()))
+    """One line that Markdown shows as it is: no link, picture, tag or emphasis. MLflow's knows few escapes."""
+    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+    return _LINKING.sub(lambda found: f"&#{ord(found[0])};", escaped)

@@ -1,8 +1,9 @@
 """Gives every run a name, its logs, and its result or cause on its Prefect page. Tells of a run that was killed."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -58,15 +59,17 @@ def _config() -> Config:
     return load_config(path) if path else enclosing_workspace().config
 
 
+def run_name(config: Config, name: str, due: datetime, details: Sequence[str] = ()) -> str:
+    """Such as `beijing-pm25 run 2015-winter` or, with nothing to tell runs apart, the time that it is due."""
+    return " ".join([config.name, name, *(details or [f"{config.local_time(due):%Y-%m-%d %H:%M}"])])
+
+
 def _run_name(name: str) -> str:
-    """Such as `beijing-pm25 run 2015-winter` or, with nothing to tell runs apart, the time that it was due."""
     given = runtime.flow_run.parameters
     details = [Path(given["file"]).name] if given.get("file") else []
     details += [str(given[detail]) for detail in ("site", "name", "period", "start", "end") if given.get(detail)]
     with suppress(DrolError):  # the run itself says what is wrong with the config
-        config = _config()
-        due = f"{config.local_time(runtime.flow_run.scheduled_start_time):%Y-%m-%d %H:%M}"
-        return " ".join([config.name, name, *(details or [due])])
+        return run_name(_config(), name, runtime.flow_run.scheduled_start_time, details)
     return " ".join([name, *details])
 
 
@@ -95,7 +98,8 @@ def _leave(result: Result, title: str) -> None:
     lines = [*result.verbatim, *result.lines]
     parts = [*(_markdown_table(table) for table in result.tables if table.rows), *map(as_markdown, lines)]
     if title == "Result":
-        get_run_logger().info("%s", "\n".join(lines))
+        messages = [" | ".join(row) for table in result.tables if "message" in table.headers for row in table.shown]
+        get_run_logger().info("%s", "\n".join([*messages, *lines]))
     create_markdown_artifact("\n\n".join(parts), description=title)
 
 

@@ -21,7 +21,7 @@ _PORT = free_port()
 os.environ.update(
     PREFECT_HOME=_HOME.name,
     PREFECT_API_URL=f"http://127.0.0.1:{_PORT}/api",
-    PREFECT_LOGGING_LEVEL="CRITICAL",
+    PREFECT_LOGGING_LEVEL="CRITICAL",  # Prefect's own lines; drol's still reach a run's page
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

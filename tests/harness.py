@@ -123,6 +123,12 @@ class Project:
         assert ran.code == code, ran.err
         return ran
 
+    def printed(self, *arguments, code=0):
+        """What a command shows in a terminal."""
+        with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()):
+            assert main([*map(str, arguments), "-c", str(self.path)]) == code
+        return out.getvalue()
+
     def refused(self, *arguments):
         ran = self.run(*arguments, code=2)
         assert not ran.out
@@ -237,16 +243,22 @@ def free_port():
 
 @contextmanager
 def web_server(content=b""):
-    """Records each POST in `.received`, answers with `.status`, and serves `content` to a GET."""
+    """Records each POST in `.received` or `.rejected`, and serves `content` to a GET.
+
+    It answers with `.status`, which may be a function of a POST's body, and `.headers`.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            (server.received if server.status == 200 else server.rejected).append(body)
-            self.do_GET()
+            status = server.status(body) if callable(server.status) else server.status
+            (server.received if status == 200 else server.rejected).append(body)
+            self.do_GET(status)
 
-        def do_GET(self):
-            self.send_response(server.status)
+        def do_GET(self, status=None):
+            self.send_response(status or server.status)
+            for header in server.headers.items():
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(content)
 
@@ -254,7 +266,7 @@ def web_server(content=b""):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.received, server.rejected, server.status = [], [], 200
+    server.received, server.rejected, server.status, server.headers = [], [], 200, {}
     server.url = f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:

@@ -58,8 +58,8 @@ def weather(sites, days):
 
 def seasonal(site, days=800, swing=3.0):
     own = site_rows(site, (1, 0, 0), 4 * days)
-    summer, clock = np.sin(2 * np.pi * own.time.dt.dayofyear / 365), own.time.dt
-    return own.assign(y=own.y + swing * (summer * (1 + own.v) + (clock.hour == 12) - (clock.weekday > 4)))
+    summer, clock = np.sin(2 * np.pi * own.time.dt.day_of_year / 365), own.time.dt
+    return own.assign(y=own.y + swing * (summer * (1 + own.v) + (clock.hour == 12) - (clock.day_of_week > 4)))
 
 
 def rmse(prediction, rows):

@@ -120,14 +120,16 @@ class Inputs:
                 yield _Fault(
                     "stuck", Column(position, int(last) if is_category else None), f"has been stuck at {value} {span}"
                 )
+        shares = [other for other in self.columns if other.position == position and other != column]
         for view in views:
             if is_category:
                 yield from view.new_categories(column)
-                shares = [other for other in self.columns if other.position == position and other != column]
                 yield from view.shares(shares, self.levels[self.features[position]])
             else:
                 yield from view.level(column)
-                yield from view.spread(column) if view is views[0] or len(view.own.now) >= _SPREAD_ROWS else ()
+        for view in () if is_category else views:
+            if view is views[0] or len(view.own.now) >= _SPREAD_ROWS:
+                yield from view.spread(column)
 
     def _extreme(self, site: SiteSeries, windows: Windows, column: Column) -> _Fault | None:
         view = replace(self._view(site, windows), sources=())

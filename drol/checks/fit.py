@@ -94,8 +94,8 @@ def check_labels(check: str, own: Errors, sources: Sequence[Errors]) -> Finding:
     if is_source and (growth.like or not own.rows.dated):
         growth = Departure.of(own.rmse, [], own.windows) or growth
     then = f"{rmse(own.window(growth.reference))} on this site's earlier labels"
-    # One calm season is no yardstick, so the error must be high for the site's past as a whole too.
-    overall = growth.own.now - np.log(np.mean(_errors(own.rows.past) ** 2) + 1e-300) / 2
+    # One calm window is no yardstick, so the error must also be high for the months round it.
+    overall = growth.own.now - np.nanmedian(growth.own.before[own.windows.around(growth.reference)])
     # Errors that persist for weeks are few, and held-out rows beside fitted ones hide how large they can be.
     least = max(np.log(_ERROR_GROWTH), 2 * chance(growth))
     if min(growth.excess, overall) > least and growth.is_clear(0.7 * chance(growth), _FALSE_ALERTS):

@@ -81,6 +81,11 @@ class Windows:
         """Whether each past window is at the present's time of year."""
         return np.array(self.shifts) % self.per_year == 0 if self.per_year else np.zeros(len(self.shifts), bool)
 
+    def around(self, window: int) -> Array:
+        """Whether each past window is within a window's length of that one's time of year, or of that one."""
+        apart = np.abs(self.middles - self.middles[window])
+        return (np.minimum(apart % YEAR, -apart % YEAR) if self.per_year else apart) <= self.length + self.stride / 4
+
     def present(self, rows: Table) -> slice:
         return slice(*np.searchsorted(times_of(rows), [self.start, self.end], side="right"))
 

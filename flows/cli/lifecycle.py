@@ -37,10 +37,10 @@ def status(options: Namespace) -> Result:
             "expected rmse": site.expected_rmse,
             "rmse": site.rmse,
             "measured on": site.rmse_period,
-            "last row": site.last_row,
             "alerts": len(site.alerts) or None,
         }
         for site in sorted(found.sites, key=lambda site: not site.alerts)
+        if site.role != "source" or site.to_do
     ]
     sites_by_text: dict[tuple[str, str], list[str]] = {}
     for site in found.sites:
@@ -51,6 +51,8 @@ def status(options: Namespace) -> Result:
     lines = [f"{kind} ({listing(sites, 6)}): {text}" for (kind, text), sites in sorted(sites_by_text.items())]
     if len(lines) > MOST_ROWS:
         lines[MOST_ROWS:] = [f"{len(lines) - MOST_ROWS} more lines are in `drol report` and the output of --json."]
+    if fine := [site.site for site in found.sites if site.role == "source" and not site.to_do]:
+        lines.insert(0, f"Sources with nothing to do: {listing(fine, 6)}.")
     is_calm = not found.notes and not any(site.alerts or site.to_do for site in found.sites)
     if options.json:
         for note in found.notes:

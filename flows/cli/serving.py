@@ -58,9 +58,13 @@ def weights(options: Namespace) -> Result:
                 {**place, "source": source, "weight": weight, "pooling": mixture.pooling}
                 for source, weight in by_source.items()
             ]
-            by_period.setdefault(version.fit.label, []).append(
-                {**place, "pooling": mixture.pooling, "weights": heaviest(by_source, _WEIGHTS_WIDTH)}
+            fits = sum(max(7, len(source) + 2) for source in workspace.config.sources) <= _WEIGHTS_WIDTH
+            shown = (
+                {f"{source} ": weight for source, weight in by_source.items()}
+                if fits
+                else {"weights": heaviest(by_source, _WEIGHTS_WIDTH)}
             )
+            by_period.setdefault(version.fit.label, []).append({**place, "pooling": mixture.pooling, **shown})
     if options.target and not data:
         known = sorted({version.site for version in chosen})
         raise DataError(f"Target {options.target!r} has no model. {suggest(options.target, known)}")

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from drol.errors import ServiceError
+from drol.names import slug
 from drol.project.config import Config, load_config
 from flows.servers.services import require_reachable
 
@@ -26,6 +28,7 @@ def watch(config: Config, processes: Sequence[Callable[[], None]]) -> None:
                     raise
         try:
             require_reachable()
+            _name_coming_runs(config)
         except ServiceError as error:
             silences += 1
             if silences == _SILENCES:
@@ -34,6 +37,22 @@ def watch(config: Config, processes: Sequence[Callable[[], None]]) -> None:
             if silences >= _SILENCES:
                 _tell(config, "")
             silences = 0
+
+
+def _name_coming_runs(config: Config) -> None:
+    """The scheduler gives them random names, and a flow names itself only as it starts."""
+    from prefect import get_client
+    from prefect.client.schemas import filters
+
+    from flows.recording import run_name
+
+    coming = filters.FlowRunFilter(state={"type": {"any_": ["SCHEDULED"]}})
+    with suppress(Exception), get_client(sync_client=True) as client:  # a name is never worth stopping for
+        for kind in ("retrain", "monitor"):
+            ours = filters.DeploymentFilter(name={"any_": [f"{slug(config.name)}-{kind}"]})
+            for run in client.read_flow_runs(flow_run_filter=coming, deployment_filter=ours):
+                if run.expected_start_time and run.name != (name := run_name(config, kind, run.expected_start_time)):
+                    client.set_flow_run_name(run.id, name)
 
 
 def tell_of_death(config_path: str) -> None:

@@ -83,7 +83,15 @@ def s3(folder):
             endpoint_override=env["AWS_ENDPOINT_URL"],
             allow_bucket_creation=True,
         )
-        system.create_dir("bucket")
+
+        def takes_a_write():  # the server is healthy before its volumes are
+            with suppress(OSError):
+                system.create_dir("bucket")
+                with system.open_output_stream("bucket/ready") as stream:
+                    stream.write(bytes(100_000))
+                return True
+
+        until(takes_a_write)
         yield system, env
 
 

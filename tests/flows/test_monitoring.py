@@ -1,18 +1,12 @@
 import re
-from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from drol.checks.findings import Finding
-from drol.io import codec
-from tasks import alerts
+from drol.io.tables.dataset import Dataset
+from drol.operations.monitoring import Monitor
 from tests import samples
-
-
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr(alerts, "_WAITS", (0, 0, 0))
 
 
 def recent(site=None, **changes):
@@ -22,8 +16,8 @@ def recent(site=None, **changes):
     )
 
 
-def raised(project, rows, code=3):
-    found = project.run("monitor", project.write(rows, "recent.csv"), code=code).json
+def raised(project, rows, code=3, *options):
+    found = project.run("monitor", project.write(rows, "recent.csv"), *options, code=code).json
     return [(row["site"], row["check"], row["message"]) for row in found if row["status"] == "alert"]
 
 
@@ -40,7 +34,7 @@ def test_broken_inputs_are_ranked_by_their_effect(project):
         if row[1] == "inputs"
     ]
     assert [(site, message[:3]) for site, _, message in found] == [("t", "'w'"), ("t", "'u'")]
-    effects = [float(message.split("predictions by ")[1].split()[0]) for _, _, message in found]
+    effects = [float(re.search(r"predictions by about ([\d.]*\d)", message)[1]) for _, _, message in found]
     assert effects[0] > effects[1] > 0
 
 
@@ -58,7 +52,7 @@ def test_weights_that_move_predictions_alert(make):
     )
     project.run("run")
     calm = samples.target(start="2015-06-01")
-    ((_, check, message),) = raised(project, calm.assign(u=0.1 * calm.u).drop(columns="y"))
+    _, (_, check, message) = raised(project, calm.assign(u=0.1 * calm.u).drop(columns="y"))
     assert check == "weights" and re.search(r"a goes from 0.[45]. to (0.9|1.0)|b goes from 0.[45]. to 0.0", message)
 
 
@@ -68,45 +62,92 @@ def test_no_recent_rows_is_unknown_never_ok(project):
     assert [row["status"] for row in project.run("monitor").json if row["site"] == "t"] == ["unknown"]
 
 
-def test_a_continuing_condition_is_sent_once_and_again_after_it_clears(project, webhook):
-    project.configure(
-        alerts={"webhook": webhook.url, "apprise": [webhook.url.replace("http", "json")], "slack": webhook.url}
+def seasons(days=915, start="2013-03-01", step="6h"):
+    """Every site feels the same year, which is several times the size of its weather."""
+    rows = samples.network(rows=days * pd.Timedelta("1D") // pd.Timedelta(step), start=start, step=step)
+    summer = 6 * np.sin(2 * np.pi * (rows.time.dt.day_of_year - 105) / 365)
+    return rows.assign(u=rows.u + summer, y=rows.y + 1.2 * summer)
+
+
+def checked(project, rows=None, due=None):
+    """The findings that are not `ok`, without a flow."""
+    file = None if rows is None else Dataset.at(project.config, [str(project.write(rows, "recent.parquet"))])
+    return [(f.site, f.check, f.status) for f in Monitor(project.workspace).check(file, due) if f.status != "ok"]
+
+
+@pytest.mark.parametrize("since", ["2013-03-01", "2015-06-01"])
+def test_the_turn_of_a_season_is_quiet_and_a_fault_in_it_is_not(make, since):
+    rows = seasons(1005)
+    past, autumn = rows[(rows.time >= since) & (rows.time < "2015-09-01")], rows[rows.time >= "2015-09-01"]
+    project, at_t = make(past), autumn.site == "t"
+    slopes = {site: slope[1] for site, slope in {**samples.SLOPES, "s": samples.SLOPE, "t": samples.SLOPE}.items()}
+    project.run("run")
+    assert checked(project, autumn) == []
+    assert checked(project, autumn.assign(v=autumn.v + 3, y=autumn.y + 3 * autumn.site.map(slopes))) == []
+    assert checked(project, autumn.assign(v=autumn.v + 3 * at_t))[0] == ("t", "inputs", "alert")
+    assert checked(project, autumn.drop(columns="w"))[0] == ("a", "inputs", "alert")
+    assert checked(project, autumn.assign(w=100 * autumn.w))[0] == ("", "inputs", "alert")
+    if since < "2015":  # only summer was fitted, and yet the data's autumns are the reference
+        assert checked(project, autumn[at_t]) == []
+    project.write(autumn, "data/autumn.parquet")
+    assert checked(project) == []
+
+
+def test_a_fault_stays_open_while_it_lasts(project):
+    rows = project.rows
+    at_t = (rows.site == "t") & (rows.time >= "2016-03-01")
+    project.write(rows.assign(u=rows.u + 4 * at_t, v=rows.v.mask(at_t, 0.5)))
+    found = [f.message for f in Monitor(project.workspace).check() if f.status == "alert" and f.check == "inputs"]
+    assert [message[:7] for message in sorted(found)] == ["'u' is ", "'v' has"] and "since 2016-03-01" in max(found)
+
+
+def test_a_target_whose_sources_conflict_is_judged_by_its_own_past(make):
+    slopes, options = {"a": (3, 0, 0), "b": (-3, 0, 0)}, {"rows": 181, "step": "D", "start": "2022-09-01"}
+    rows = pd.concat([samples.sources(slopes, **options), samples.site_rows("t", (3, 3, 0), **options)])
+    project = make(rows.assign(y=rows.y.mask(rows.time == "2023-02-20")), sources=list(slopes))
+    project.run("backfill")
+    found = {row["check"]: row for row in project.run("monitor").json if row["site"] == "t"}
+    now, then = map(float, re.findall(r"\d\.\d+", found["reward"]["message"]))
+    assert "on 44 labels" in found["reward"]["message"] and 3 < min(now, then) < max(now, then) < 5.5
+
+
+def test_weekly_rows_are_checked_and_only_a_feed_that_stopped_alerts(make):
+    rows = samples.network(rows=150, step="7D")
+    project, end = make(rows, period="all"), rows.time.max().to_pydatetime()
+    project.run("run")
+    assert checked(project, due=end + pd.Timedelta(days=9)) == []
+    project.write(rows[(rows.site != "t") | (rows.time < end - pd.Timedelta(days=40))])
+    assert checked(project, due=end + pd.Timedelta(days=9)) == [("t", "recent_rows", "alert")]
+
+
+def test_a_model_that_predicts_a_constant_gets_a_sane_message(make):
+    rows = samples.network(rows=736)
+    project = make(rows, model={"learner": {"name": "DummyRegressor"}, "pooling": "none"})
+    project.run("run")
+    ((_, _, message),) = raised(project, recent("t", w=lambda w: w + 6))
+    assert "predictions do not depend on it" in message and not re.search(r"\d{7}", message)
+
+
+def test_renamed_categories_alert_and_warn(make):
+    def windy(rows, names):
+        return rows.assign(wind=np.random.default_rng(0).choice(names, len(rows)))
+
+    columns = {"site": "site", "time": "time", "outcome": "y", "features": [*samples.FEATURES, "wind"]}
+    project = make(windy(samples.network(rows=184, step="D"), list("NESW")), columns=columns)
+    project.run("backfill")
+    renamed = windy(samples.target(start="2015-09-01", step="h"), ["North", "East", "South", "West"])
+    ((site, check, message),) = raised(project, renamed)
+    assert (site, check) == ("t", "inputs") and "'wind' has categories never seen here before in 100%" in message
+    assert project.predict(renamed).warning.str.contains("wind").all()
+
+
+def test_rows_with_no_time_are_compared_with_those_that_were_fitted(make):
+    rows, columns = (
+        samples.network().drop(columns="time"),
+        {"site": "site", "outcome": "y", "features": samples.FEATURES},
     )
-    broken = recent("a", y=lambda y: y + 10)
-    for rows, code, total in [(broken, 3, 3), (broken, 3, 3), (recent(), 0, 3), (broken, 3, 6)]:
-        raised(project, rows, code)
-        assert len(webhook.received) == total
-    assert (webhook.received[0]["site"], webhook.received[0]["check"]) == ("a", "source_fit")
-
-
-def test_a_reminder_follows_after_a_month_and_text_stays_text(make, webhook):
-    config, now = make(alerts={"webhook": webhook.url + "/secret"}).config, datetime.now(UTC)
-    finding = Finding("<b>{{address}}</b>", "inputs", "alert", "{{address}} broke")
-    for days in (0, 29, 31):
-        alerts.notify(config, [finding], now + timedelta(days))
-    assert [(alert["site"], alert["message"]) for alert in webhook.received] == [(finding.site, finding.message)] * 2
-
-
-def test_a_failed_delivery_is_retried_kept_and_leaks_no_secret(project, webhook, monkeypatch):
-    monkeypatch.setenv("HOOK", f"{webhook.url}/t0ps3cret")
-    project.configure(alerts={"webhook": "${HOOK}"})
-    webhook.status = 500
-    ran = project.run("monitor", project.write(recent("a", y=lambda y: y + 10), "recent.csv"), code=1)
-    assert "could not be delivered (webhook: HTTP 500)" in ran.err and len(webhook.rejected) == 3
-    project.run("report")
-    stored = b"".join(path.read_bytes() for path in project.folder.rglob("*") if path.is_file())
-    compressed = (project.folder / ".drol/store").rglob("*.drol")
-    records = "".join(repr(codec.decode(path.read_bytes())) for path in compressed)
-    assert "Labels no longer follow the model" in records
-    assert b"t0ps3cret" not in stored + (records + ran.err).encode()
-    webhook.status = 200
-    raised(project, recent(), code=0)
-    assert [alert["check"] for alert in webhook.received] == ["source_fit"]
-
-
-def test_a_failed_run_alerts(make, webhook):
-    project = make(samples.network(), contract={"u": {"max": 0}}, alerts={"webhook": webhook.url})
-    project.refused("run")
-    project.refused("run")
-    (alert,) = webhook.received
-    assert alert["check"] == "run_failed" and "column 'u'" in alert["message"]
+    project = make(rows, columns=columns, period="all")
+    project.run("run")
+    assert checked(project) == checked(project, recent().drop(columns="time")) == []
+    project.write(rows.assign(w=rows.w + 3 * (rows.site == "t")))
+    assert checked(project)[0] == ("t", "inputs", "alert")

@@ -1,6 +1,7 @@
 """Schedules, alerts and onboarding on real servers, as `drol up` and as a team's own worker run them."""
 
 import json
+import os
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -9,15 +10,18 @@ from itertools import takewhile
 from urllib.parse import urlsplit
 
 import pandas as pd
+import psutil
 import pytest
 import requests
 from mlflow import MlflowClient
 from requests.adapters import HTTPAdapter, Retry
 
+from drol.checks import verdict
+from drol.io.workspace import Workspace
 from drol.project.periods import Calendar
 from flows.servers.services import answers
 from tests import samples
-from tests.browser import browser_page
+from tests.browser import browser_page, is_readable_on_a_phone
 from tests.harness import ROOT, Project, background, free_port, shell, until
 
 NOW = datetime.now(UTC).replace(tzinfo=None)
@@ -96,6 +100,51 @@ def alert_once(project, api, webhook):
     assert "t0ps3cret" not in json.dumps(api.post("logs/filter"))
 
 
+def service(up, role):
+    return next(child for child in psutil.Process(up.pid).children() if role in child.cmdline())
+
+
+def kill_a_run(project, api, webhook, up):
+    marker, runner = project.folder / ".drol/running-test", service(up, "runner")
+    run = api.post(f"deployments/{api.deployment('backfill')['id']}/create_flow_run", parameters={})
+    with Workspace(project.config).alerts_lock:  # it cannot end without this
+        until(marker.exists)
+        runner.children(recursive=True)[-1].kill()
+    (artifact,) = until(lambda: api.post("artifacts/filter", flow_runs={"id": {"any_": [run["id"]]}}))
+    assert "was killed" in artifact["data"]
+    shell("drol", "monitor", cwd=project.folder, code=3, HOOK=webhook.url)  # it finds what the run left, too
+    assert [alert["check"] for alert in webhook.received].count("backfill_failed") == 1 and not marker.exists()
+
+
+def mlflow_agrees(page, project, addresses):
+    status, weights = project.status()["t"], project.weights()[CLOSED, "t"]
+    page.goto(f"{addresses['models']}/test-t")
+    with page.expect_popup() as opened:
+        page.get_by_text("Weights and rewards by period").click()
+    figure = opened.value.frame_locator("iframe").locator("svg").first
+    figure.wait_for()
+    drawn = set(figure.locator("text").all_text_contents())
+    assert {CLOSED, *weights.index, *(f"{weight:.2f}" for weight in weights if weight > 0.1)} <= drawn
+    opened.value.close()
+    page.goto(addresses["rewards"])
+    page.frame_locator("iframe").get_by_text(CLOSED, exact=True).first.wait_for()
+    page.goto(f"{addresses['models']}/test-t/versions/{status['model_version']}")
+    page.get_by_text("Serves now, as the champion").wait_for()
+    page.get_by_text(f"Expected RMSE: {verdict.figure(status['expected_rmse'])}").wait_for()
+
+
+def prefect_agrees(page, project, api, addresses):
+    (alert,), monitor = project.status()["a"]["alerts"], api.finished("monitor")[0]
+    for tab in ("Logs", "Artifacts"):
+        page.goto(f"{addresses['prefect']}/v2/runs/flow-run/{monitor['id']}?tab={tab}")
+        page.get_by_text(alert).first.wait_for()
+    until(lambda: all(run["name"].startswith("test ") for run in api.post("flow_runs/filter")))
+    ended = {run["id"] for run in api.post("flow_runs/filter") if run["state_type"] == "COMPLETED"}
+    for kind in ("artifacts", "logs"):
+        assert all(api.post(f"{kind}/filter", **{kind: {"flow_run_id": {"any_": [run]}}}) for run in ended)
+    assert "2015-winter" in api.deployment("-run")["parameter_openapi_schema"]["properties"]["period"]["description"]
+
+
 def announced(up):
     return json.loads("".join(takewhile(lambda line: line != "}\n", up.stdout)) + "}")
 
@@ -125,16 +174,16 @@ def test_drol_up(live, webhook):
             assert answer.status_code == status
 
         with browser_page() as page:
-            page.goto(f"{addresses['mlflow']}/#/models/test-t")
-            with page.expect_popup() as opened:
-                page.get_by_text("Weights and rewards by period").click()
-            page = opened.value
-            for name in ("weight/a", "weight/b", "weight/c", "realised_reward"):
-                page.get_by_text(name).first.wait_for()
-            page.locator(".js-plotly-plot .trace").first.wait_for(state="attached")
+            mlflow_agrees(page, live, addresses)
+            prefect_agrees(page, live, api, addresses)
+            page.goto(f"file://{live.run('report').json['report']}")
+            assert live.status()["a"]["alerts"][0] in page.inner_text("#attention") and is_readable_on_a_phone(page)
 
-        up.send_signal(signal.SIGINT)
-        assert up.wait(60) == 0
+        kill_a_run(live, api, webhook, up)
+        os.kill(service(up, "prefect").pid, signal.SIGKILL)
+        assert up.wait(90) == 1
+        (alert,) = [alert for alert in webhook.received if alert["check"] == "server_stopped"]
+        assert "The prefect service stopped" in alert["message"]
     assert not answers(f"{addresses['prefect_api']}/health") and not answers(f"{addresses['mlflow']}/health")
     assert (
         str(live.folder) not in subprocess.run("ls -l /proc/*/cwd", shell=True, capture_output=True, text=True).stdout
@@ -188,8 +237,9 @@ def test_prefect_deploy_with_a_worker(live, webhook, tmp_path_factory):
             retrain_and_onboard(live, api, MlflowClient(env["MLFLOW_TRACKING_URI"], env["MLFLOW_TRACKING_URI"]))
 
 
-def test_a_teams_server_with_a_login_a_profile_and_many_deployments(tmp_path):
-    port, home, project = free_port(), tmp_path / "home", Project(tmp_path / "project", samples.network())
+def test_a_teams_server_with_a_login_a_profile_and_many_deployments(tmp_path, webhook):
+    port, home = free_port(), tmp_path / "home"
+    project = Project(tmp_path / "project", samples.network(), alerts={"webhook": webhook.url})
     address, server = f"http://127.0.0.1:{port}/api", {"PREFECT_SERVER_UI_ENABLED": "false"}
     server |= {"PREFECT_HOME": tmp_path / "server", "PREFECT_SERVER_API_AUTH_STRING": "team:s3cret"}
     profile = home / ".prefect/profiles.toml"
@@ -210,4 +260,8 @@ def test_a_teams_server_with_a_login_a_profile_and_many_deployments(tmp_path):
         with background("drol", "up", "--json", cwd=project.folder, stdout=subprocess.PIPE, **elsewhere) as up:
             assert announced(up)["prefect_api"] == address
             up.send_signal(signal.SIGINT)
-            assert up.wait(60) == 0
+            assert up.wait(60) == 0 and not webhook.received
+        with background("drol", "up", "--json", cwd=project.folder, stdout=subprocess.PIPE, **elsewhere) as up:
+            announced(up)
+            up.kill()
+            assert "`drol up` was killed" in until(lambda: webhook.received)[0]["message"]

@@ -18,7 +18,9 @@ def assert_one_model(project, site, label):
     assert {out.model_period[0], status["model_period"], project.champion(site)} == {label}
     assert out.model_version[0] == status["model_version"]
     page = Path(project.run("report").json["report"]).read_text()
-    assert f"<th>{site}</th><td>version {status['model_version']}, {label}</td>" in page
+    assert re.search(f">{site}</a></th>.*?</tr>", page, re.DOTALL)[0].endswith(
+        f">{label}, v{status['model_version']}</td></tr>"
+    )
     assert project.mlflow_model(f"test-{site}@champion").predict(rows) == pytest.approx(out.prediction.to_numpy())
 
 

@@ -82,3 +82,20 @@ def test_a_database_that_cannot_be_opened_is_named_with_its_cure(stored, fault):
             connection.execute("UPDATE alembic_version SET version_num = 'ffffffffffff'")
     said = stored.run("rollback", "t", code=1).err
     assert f"move {database} away: `drol backfill` rebuilds it" in said and stored.workspace.history == history
+
+
+def test_each_version_gives_one_true_account_and_each_run_has_a_name_of_its_own(stored):
+    for command, serves, says in (
+        ("promote", "winter", "Serves rows dated in 2015-summer"),
+        ("rollback", "autumn", "It was rolled back"),
+    ):
+        stored.run(command, "t")
+        versions = stored.registry.search_model_versions("name = 'test-t'")
+        assert [v.tags["drol.build"] for v in versions if "Serves now" in v.description] == [f"2015-{serves}-forward"]
+        assert any(says in version.description for version in versions)
+        assert all("Trained on the sources' rows" in version.description for version in versions)
+    stored.run("promote", "far")
+    for version in stored.registry.search_model_versions("name = 'test-far'"):
+        assert ("is poor" in version.description) == (version.tags["drol.overlap"] == "poor")
+    names = [stored.registry.get_run(version.run_id).info.run_name for version in versions]
+    assert len(set(names)) == len(names)

@@ -38,7 +38,7 @@ def of_version(serving: Serving, version: Version, mixture: Mixture) -> str:
     labels = f"{mixture.labels_used:,} of its labels" if mixture.labels_used else "none of its labels"
     trained = (
         f"Trained on {version.fit.rows_used}: {mixture.by_source['rows'].sum():,} rows of {listing(sources, 8)}. "
-        f"Weighed for {version.site} on {version.fitted_at:%Y-%m-%d}, with {labels}."
+        f"Weighed for {version.site} on {serving.config.local_time(version.fitted_at):%Y-%m-%d}, with {labels}."
     )
     overlap = f"{version.doubt[:1].upper()}{version.doubt[1:]}." if version.doubt else f"Overlap is {mixture.verdict}."
     expected = (
@@ -51,7 +51,7 @@ def of_version(serving: Serving, version: Version, mixture: Mixture) -> str:
 def opening(serving: Serving, version: Version) -> str:
     score = version.score
     measured = f" RMSE on {score.rows:,} labels of its period: {figure(score.rmse)}." if score else ""
-    return f"**{as_markdown(standing(serving, version)[1])}**{measured}"
+    return as_markdown(standing(serving, version)[1] + measured)
 
 
 def of_model(serving: Serving, timeline: str, overview: str) -> str:

@@ -1,10 +1,11 @@
 """The runs that follow a target, or all of them, across periods.
 
-MLflow draws one run's metrics in one colour and cannot name periods, so each run also holds a figure.
+MLflow draws one run's metrics in one colour and cannot name periods, so each run also holds a page of figures.
 """
 
 from collections.abc import Callable, Sequence
 from datetime import UTC
+from html import escape
 
 import pandas as pd
 from mlflow.entities import Metric
@@ -17,8 +18,12 @@ from drol.names import slug
 from drol.project.config import Config
 from drol.project.history import Serving, Version
 
-_FIGURE, _DRAWN = "by-period.svg", "drol.figure"
+_FIGURE, _DRAWN = "by-period.html", "drol.figure"
+_VIEW = "?workflowType=machine_learning"  # or MLflow opens its pages on traces
 _PERIODS = 48  # the latest, in a figure
+_WIDTH = 450  # fits MLflow's pane on a laptop
+_STYLE = """body { font: 14px system-ui; background: #fff; }
+figure { display: inline-block; vertical-align: top; margin: 0 12px 12px 0; }"""
 
 
 def chart_target(tracker: Tracker, serving: Serving) -> str:
@@ -27,15 +32,21 @@ def chart_target(tracker: Tracker, serving: Serving) -> str:
     run = _stepped_run(tracker, site, [version for version in serving.by_label.values() if not version.fit.forward])
 
     def draw() -> str:
-        from drol.charts.periods import overview
+        from drol.charts import periods
 
-        table = _figures(tracker, shown)
+        if not shown:
+            return _page(f"No model of {site} is in use", {})
+        table, outcome = _figures(tracker, shown), tracker.config.columns.outcome
         weights = pd.DataFrame([tracker.mixture(v.mixture).weight_by_source for v in shown.values()], list(shown))
-        panels = {
-            f"RMSE of {tracker.config.columns.outcome}": table[["Measured", "Expected"]],
-            "Reward": table[["Realised", "Estimated worst case"]],
+        is_many = weights.shape[1] > periods.MOST_COLOURED
+        figures = {
+            "Weight of each source that had any" if is_many else "Weight of each source": (
+                periods.weights_grid(weights) if is_many else periods.weights_bars(weights, _WIDTH)
+            ),
+            f"RMSE, in the units of {outcome}": periods.dots(table[["Measured", "Expected"]], _WIDTH),
+            "Reward": periods.dots(table[["Realised", "Estimated worst case"]], _WIDTH),
         }
-        return overview(f"{site}: weights, error and reward by period", panels, weights if shown else None)
+        return _page(f"{site} by period", figures)
 
     return _link(tracker, *run, fingerprint([(name, v.mixture, v.score) for name, v in shown.items()]), draw)
 
@@ -46,13 +57,15 @@ def chart_project(tracker: Tracker, servings: Sequence[Serving]) -> str:
     timelines = [serving.timeline for serving in servings if not serving.stopped]
 
     def draw() -> str:
-        from drol.charts.periods import overview
+        from drol.charts.periods import dots
 
+        if not any(timelines):
+            return _page(f"{tracker.config.name} has no model yet", {})
         ranked = sorted(
             (pair for timeline in timelines for pair in timeline.items()),
             key=lambda pair: pair[1].fit.rank(tracker.config.calendar),
         )
-        rows = pd.concat([_figures(tracker, timeline) for timeline in timelines or [{}]]).groupby(level=0)
+        rows = pd.concat([_figures(tracker, timeline) for timeline in timelines if timeline]).groupby(level=0)
         lowest, mean, highest = (
             rows.agg(how).reindex(list(dict(ranked))[-_PERIODS:]) for how in ("min", "mean", "max")
         )
@@ -66,9 +79,9 @@ def chart_project(tracker: Tracker, servings: Sequence[Serving]) -> str:
             "Expected, mean of the targets": mean["Expected"],
             "Measured, mean of the targets": mean["Measured"],
         }
-        panels = {"Reward": pd.DataFrame(rewards), f"RMSE of {tracker.config.columns.outcome}": pd.DataFrame(errors)}
-        title = "worst-case reward and error by period" if ranked else "no model has been fitted yet"
-        return overview(f"{tracker.config.name}: {title}", panels)
+        panels = {"Reward": rewards, f"RMSE, in the units of {tracker.config.columns.outcome}": errors}
+        figures = {name: dots(pd.DataFrame(columns), _WIDTH) for name, columns in panels.items()}
+        return _page(f"{tracker.config.name}: worst-case rewards by period", figures)
 
     digest = fingerprint([(name, v.mixture, v.score) for timeline in timelines for name, v in timeline.items()])
     return _link(tracker, run.info.run_id, run.data.tags.get(_DRAWN), digest, draw)
@@ -80,12 +93,18 @@ def _figures(tracker: Tracker, timeline: dict[str, Version]) -> pd.DataFrame:
     return pd.DataFrame(rows, list(timeline), ["Measured", "Expected", "Realised", "Estimated worst case"], float)
 
 
+def _page(title: str, figures: dict[str, str]) -> str:
+    body = "".join(f"<figure><p><b>{escape(name)}</b></p>{svg}</figure>" for name, svg in figures.items())
+    head = f'<!doctype html><meta charset="utf-8"><style>{_STYLE}</style>'
+    return f"{head}<h3>{escape(title)}</h3>{body}<p>{ASSUMPTION if figures else ''}</p>"
+
+
 def _link(tracker: Tracker, run: str, drawn: str | None, digest: str, draw: Callable[[], str]) -> str:
     """The figure is drawn again only if what it shows has changed, or it was lost."""
-    client, link = tracker.client, f"#/experiments/{tracker.experiment}/runs/{run}/artifacts/{_FIGURE}"
+    client, link = tracker.client, f"#/experiments/{tracker.experiment}/runs/{run}/artifacts/{_FIGURE}{_VIEW}"
     if drawn != digest or not client.list_artifacts(run):
         client.log_text(run, draw(), _FIGURE)
-        client.set_tag(run, NOTE, f"[The figure]({link})\n\n{ASSUMPTION}")
+        client.set_tag(run, NOTE, f"[The figures]({link})\n\n{ASSUMPTION}")
         client.set_terminated(run)
         client.set_tag(run, _DRAWN, digest)
     return link

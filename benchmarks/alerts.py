@@ -1,0 +1,78 @@
+"""False alerts and caught faults, on public data replayed through the product one period at a time."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.drift_cases import FAULTS
+from benchmarks.replay import arrivals
+from benchmarks.results import main
+from drol.io.tables.dataset import Dataset
+from drol.io.workspace import Workspace
+from drol.operations.monitoring import Monitor
+
+SEED = 100  # of the sites and years drawn; the checks were designed on draws 0 and 1
+
+
+def beijing():
+    """Hourly: the example's 12 stations and 16 seasons."""
+    return _replayed("beijing")
+
+
+def rivers():
+    """Daily: 12 rivers and 16 seasons. Seven of the eleven features are running means."""
+    return _replayed("rivers")
+
+
+def warming():
+    """Daily: 12 weather stations and 16 seasons."""
+    return _replayed("warming")
+
+
+def flux_towers():
+    """Monthly: 12 towers, year by year."""
+    return _replayed("flux_towers")
+
+
+def _replayed(name):
+    rng, rows = np.random.default_rng(SEED), []
+    for config, file in arrivals(name, SEED):
+        for way, found in _monitored(config, file):
+            alerted = {finding.site for finding in found if finding.status == "alert"}
+            # An alert on the whole network counts against every site.
+            rows += [("false alerts", way, site in alerted or "" in alerted) for site in _checked(found)]
+        for fault in FAULTS:
+            broken = _break_targets(config, file, FAULTS[fault], faulty := file.with_name(f"{fault}-{file.name}"), rng)
+            for way, found in _monitored(config, faulty):
+                named = {(finding.site, finding.subject) for finding in found if finding.status == "alert"}
+                hits = [pair in named for pair in broken.items() if pair[0] in _checked(found)]
+                rows += [(row, way, hit) for hit in hits for row in (f"caught: {fault}", "caught: all")]
+    table = pd.DataFrame(rows, columns=["row", "way", "alert"]).groupby(["row", "way"]).alert
+    return table.mean().unstack().assign(cases=table.size().unstack().min(axis=1).astype(str))
+
+
+def _monitored(config, file):
+    """As `drol monitor FILE`, and as `drol monitor` once the file has joined the data."""
+    yield "as a file", Monitor(Workspace(config)).check(Dataset.at(config, [str(file)]))
+    yield "in the data", Monitor(Workspace(config.model_copy(update={"data": (*config.data, str(file))}))).check()
+
+
+def _checked(findings):
+    return {finding.site for finding in findings if finding.check == "inputs" and finding.site}
+
+
+def _break_targets(config, file, fault, faulty, rng):
+    """Each target gets the fault in one measured feature of its own. Returns those that it changed."""
+    rows, broken = pd.read_parquet(file), {}
+    numbers = rows[list(config.columns.features)].select_dtypes("number").astype(float)
+    rows[list(numbers)] = numbers
+    for site, own in numbers.groupby(rows[config.columns.site_columns[0]]):
+        feature = rng.choice([name for name in numbers if not name.startswith("year_")])
+        values = fault(own[feature])
+        if not config.is_source(site) and (values != own[feature])[own[feature].notna()].any():
+            rows.loc[own.index, feature], broken[site] = values, feature
+    rows.to_parquet(faulty)
+    return broken
+
+
+if __name__ == "__main__":
+    main(__doc__, [beijing, rivers, warming, flux_towers])
