@@ -10,6 +10,7 @@ from drol.io.tables.dataset import Dataset
 from drol.io.workspace import Workspace
 from drol.operations.monitoring import Monitor
 
+WIDER = "3 SD of all the site's data"  # the other shift is in those of the one period
 SEED = 100  # of the sites and years drawn; the checks were designed on draws 0 and 1
 
 
@@ -40,12 +41,17 @@ def _replayed(name):
             alerted = {finding.site for finding in found if finding.status == "alert"}
             # An alert on the whole network counts against every site.
             rows += [("false alerts", way, site in alerted or "" in alerted) for site in _checked(found)]
-        for fault in FAULTS:
-            broken = _break_targets(config, file, FAULTS[fault], faulty := file.with_name(f"{fault}-{file.name}"), rng)
+        site, files = config.columns.site_columns[0], [*(config.path.parent / "data").iterdir(), file]
+        deviations = pd.concat(map(pd.read_parquet, files)).groupby(site).std(numeric_only=True)
+        faults = {name: lambda values, _, fault=fault: fault(values) for name, fault in FAULTS.items()}
+        faults[WIDER] = lambda values, at, deviations=deviations: values + 3 * deviations.loc[at, values.name]
+        for label, fault in faults.items():
+            broken = _break_targets(config, file, fault, faulty := file.with_name(f"{label}-{file.name}"), rng)
             for way, found in _monitored(config, faulty):
                 named = {(finding.site, finding.subject) for finding in found if finding.status == "alert"}
                 hits = [pair in named for pair in broken.items() if pair[0] in _checked(found)]
-                rows += [(row, way, hit) for hit in hits for row in (f"caught: {fault}", "caught: all")]
+                counted = [f"caught: {label}", *(["caught: the first four"] if label in FAULTS else [])]
+                rows += [(row, way, hit) for hit in hits for row in counted]
     table = pd.DataFrame(rows, columns=["row", "way", "alert"]).groupby(["row", "way"]).alert
     return table.mean().unstack().assign(cases=table.size().unstack().min(axis=1).astype(str))
 
@@ -67,7 +73,7 @@ def _break_targets(config, file, fault, faulty, rng):
     rows[list(numbers)] = numbers
     for site, own in numbers.groupby(rows[config.columns.site_columns[0]]):
         feature = rng.choice([name for name in numbers if not name.startswith("year_")])
-        values = fault(own[feature])
+        values = fault(own[feature], site)
         if not config.is_source(site) and (values != own[feature])[own[feature].notna()].any():
             rows.loc[own.index, feature], broken[site] = values, feature
     rows.to_parquet(faulty)

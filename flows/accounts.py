@@ -87,7 +87,7 @@ def of_builds(_: Config, outcome: Outcome) -> Result:
         for build in outcome.builds
     ]
     notes = [note.text for build in outcome.builds for note in (*build.broken, *build.validation.notes)]
-    return Result(None, lines=[*lines, *notes[:_MOST_NOTES]] or ["There was nothing to fit."])
+    return Result(None, lines=[*notes[:_MOST_NOTES], *lines] or ["There was nothing to fit."])
 
 
 def of_evaluation(config: Config, evaluations: Sequence[Evaluation]) -> Result:

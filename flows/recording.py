@@ -6,10 +6,11 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
 
 from prefect import Flow, flow, get_client, get_run_logger, runtime
-from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas import FlowRun, State
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.logging.handlers import APILogHandler
@@ -24,6 +25,8 @@ from flows.results import Result, Rows
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_HEADLINE = 200
+
 
 def recorded(name: str, account: Callable[[Config, R], Result]) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """The flow `drol-<name>`. One without a `config` parameter is a subflow."""
@@ -34,7 +37,7 @@ def recorded(name: str, account: Callable[[Config, R], Result]) -> Callable[[Cal
             config = load_config(flow_run.parameters["config"])
             finding = killed(config, name, state.message or "")
             tell(config, [finding])
-            _leave_cause(flow_run, finding.message)
+            _leave_cause(str(flow_run.id), finding.message)
 
     def decorate(work: Callable[P, R]) -> Flow[P, R]:
         @wraps(work)
@@ -44,9 +47,9 @@ def recorded(name: str, account: Callable[[Config, R], Result]) -> Callable[[Cal
                     outcome = work(*arguments, **options)
                 except Exception as error:
                     cause = str(error) if isinstance(error, (DrolError, ServiceError)) else repr(error)
-                    _leave(Result(None, lines=["The run failed.", *cause.splitlines()]), "Cause")
+                    _leave_cause(runtime.flow_run.id, cause)
                     raise
-                _leave(account(_config(), outcome), "Result")
+                _leave_result(runtime.flow_run.id, account(_config(), outcome))
                 return outcome
 
         return flow(name=f"drol-{name}", flow_run_name=lambda: _run_name(name), on_crashed=[on_crashed])(run)
@@ -94,19 +97,25 @@ def _logs_sent_to_prefect() -> Iterator[None]:
             logger.removeHandler(handler)
 
 
-def _leave(result: Result, title: str) -> None:
+def _leave_result(run: str, result: Result) -> None:
     lines = [*result.verbatim, *result.lines]
-    parts = [*(_markdown_table(table) for table in result.tables if table.rows), *map(as_markdown, lines)]
-    if title == "Result":
-        messages = [" | ".join(row) for table in result.tables if "message" in table.headers for row in table.shown]
-        get_run_logger().info("%s", "\n".join([*messages, *lines]))
-    create_markdown_artifact("\n\n".join(parts), description=title)
+    messages = [" | ".join(row) for table in result.tables if "message" in table.headers for row in table.shown]
+    get_run_logger().info("%s", "\n".join([*messages, *lines]))
+    _leave(
+        run, lines[-1], [*(_markdown_table(table) for table in result.tables if table.rows), *map(as_markdown, lines)]
+    )
 
 
-def _leave_cause(run: FlowRun, cause: str) -> None:
-    with get_client(sync_client=True) as client:
+def _leave_cause(run: str, cause: str) -> None:
+    _leave(run, f"Failed: {cause}", list(map(as_markdown, cause.splitlines())))
+
+
+def _leave(run: str, headline: str, paragraphs: Sequence[str]) -> None:
+    """The run's page shows only the headline until it is clicked. The work is done, so nothing here may fail it."""
+    description, body = as_markdown(shorten(headline, _HEADLINE, placeholder=" …")), "\n\n".join(paragraphs)
+    with suppress(Exception), get_client(sync_client=True) as client:
         client.create_artifact(
-            ArtifactCreate(type="markdown", description="Cause", data=as_markdown(cause), flow_run_id=run.id)
+            ArtifactCreate(type="markdown", description=description, data=body, flow_run_id=UUID(run))
         )
 
 

@@ -62,19 +62,19 @@ def weights_grid(weights: pd.DataFrame) -> str:
         return page.svg()
 
 
-def dots(table: pd.DataFrame, width: int = PHONE) -> str:
-    """One mark per column, of at most three, on an axis that takes in 0."""
+def dots(table: pd.DataFrame, width: int = PHONE, *, from_zero: bool = True) -> str:
+    """One mark per column, of at most three."""
     rows, table = [short(name, 20) for name in table.index], table.astype(float)
     styles = {name: style for name, style in zip(table, _MARKS, strict=False) if table[name].notna().any()}
     left, (columns, top) = margin_for(rows), _key_layout(list(styles), width)
     with canvas(width, top + ROW * len(rows) + 26) as page:
         axes, marks = page.axes(left, top, width - left - 14, ROW * len(rows)), []
-        axes.hlines(range(len(rows)), 0, 1, "#e8ebef", transform=axes.get_yaxis_transform(), linewidth=1, zorder=0)
-        axes.axvline(0, color=GREY, linewidth=0.8)
+        if from_zero:
+            axes.axvline(0, color=GREY, linewidth=0.8)
         for position, (name, (colour, shape)) in enumerate(styles.items()):
             values = table[name].to_numpy()
             marks += axes.plot(values, range(len(rows)), shape, color=colour, markersize=7 - position, clip_on=False)
-        axes.grid(axis="x")
+        axes.grid()
         axes.spines["left"].set_visible(False)
         name_rows(axes, rows)
         page.legend(2, 2, marks, list(styles), columns)

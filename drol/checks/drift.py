@@ -17,6 +17,7 @@ from drol.maths.folds import WEEK
 from drol.rows.table import Table
 
 _FALSE_ALERTS = 0.05  # per site and run, shared among its features
+_TAIL_CAUTION = 10  # a short window has heavier tails than its few independent rows suggest
 _SHIFT = 1.5  # standard deviations
 _SHIFT_UNEXPLAINED = 2.5  # with neither an earlier year nor a source to tell what the season does
 _SPREAD = 3.0  # times wider or narrower
@@ -141,7 +142,7 @@ class Inputs:
         others = [self._profile(source, windows) for source in self.sources if source is not site]
         own = self._profile(site, windows)
         rows = f"the last {len(own.now):,} rows" if is_tail else "the recent rows"
-        return _View(own, others, rows, _FALSE_ALERTS / len(self.features))
+        return _View(own, others, rows, _FALSE_ALERTS / len(self.features) / (_TAIL_CAUTION if is_tail else 1))
 
     def _trace(self, site: SiteSeries, windows: Windows, fault: _Fault) -> Trace:
         since, shown = windows.start - _SHOWN_WINDOWS * windows.length, fault.shown or fault.column.of

@@ -19,6 +19,7 @@ _FALSE_ALERTS = 0.02
 _ERROR_GROWTH = 2.0  # times the RMSE
 _LINK_LOST = (0.5, 0.15)  # the correlation of labels and predictions falls from above the first to below the second
 _PREDICTION_CHANGE = 0.5  # standard deviations of the predictions
+_FEW_INDEPENDENT = 6
 _SHOWN_WINDOWS = 3
 _ADVICE = "Check this site's labels and features; if they are right, retrain."
 
@@ -72,7 +73,7 @@ def check_labels(check: str, own: Errors, sources: Sequence[Errors]) -> Finding:
     """
     site, recent, is_source = own.rows.site, own.rows.recent, own.rows.is_source
     if len(recent) < MIN_ROWS:
-        return Finding(site, check, "unknown", f"Only {len(recent)} recent labels, so the fit cannot be checked.")
+        return Finding(site, check, "unknown", f"The fit is not checked: that takes {MIN_ROWS} recent labels.")
 
     def rmse(rows: Table) -> str:
         return figure(float(np.sqrt(np.mean(own.in_own_units(rows) ** 2))))
@@ -96,14 +97,16 @@ def check_labels(check: str, own: Errors, sources: Sequence[Errors]) -> Finding:
     then = f"{rmse(own.window(growth.reference))} on this site's earlier labels"
     # One calm window is no yardstick, so the error must also be high for the months round it.
     overall = growth.own.now - np.nanmedian(growth.own.before[own.windows.around(growth.reference)])
-    # Errors that persist for weeks are few, and held-out rows beside fitted ones hide how large they can be.
-    least = max(np.log(_ERROR_GROWTH), 2 * chance(growth))
-    if min(growth.excess, overall) > least and growth.is_clear(0.7 * chance(growth), _FALSE_ALERTS):
+    # Where errors last for weeks, a source's held-out rows lie so near fitted ones that its past flatters it.
+    is_flattered = is_source and chance(growth) ** -2 < _FEW_INDEPENDENT
+    is_material = not is_flattered or np.exp(growth.own.now) > own.rows.past.outcome.std()
+    is_large = is_material and min(growth.excess, overall) > np.log(_ERROR_GROWTH)
+    if is_large and growth.is_clear(0.7 * chance(growth), _FALSE_ALERTS):
         return alert("error", growth, f"its RMSE is {rmse(recent)}, against {then}")
     link = Departure.of(own.link, [] if is_source else [source.link for source in sources], own.windows)
     had, has = np.arctanh(_LINK_LOST)
     is_lost = link and link.usual > had and link.own.now < has and link.excess < has - had and overall > 0
-    if link and is_lost and link.is_clear(chance(link), _FALSE_ALERTS):
+    if link and is_lost and is_material and link.is_clear(chance(link), _FALSE_ALERTS):
         now, usual = np.tanh([link.own.now, link.usual])
         return alert("link", link, f"their correlation with its predictions is {now:.2f}, and was {usual:.2f}")
     return Finding(site, check, "ok", f"RMSE {rmse(recent)} on {len(recent):,} labels, against {then}.")

@@ -279,7 +279,7 @@ class Config(Section):
     def local_time(self, moment: datetime | None = None) -> datetime:
         """`moment`, or now, on the config's clock."""
         zone = ZoneInfo(self.timezone)
-        return (moment.astimezone(zone) if moment else datetime.now(zone)).replace(tzinfo=None)
+        return (datetime.fromtimestamp(moment.timestamp(), zone) if moment else datetime.now(zone)).replace(tzinfo=None)
 
     def is_source(self, site: str) -> bool:
         return key(site) in self._source_keys

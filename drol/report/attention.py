@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from drol.charts import periods, rows
+from drol.charts.canvas import short
+from drol.errors import DrolError
 from drol.io.workspace import Workspace
 from drol.method.records import Mixture
 from drol.names import key
@@ -26,7 +28,8 @@ _TITLES = {  # in order of urgency, after a failed run
     "overlap": "Unlike any source",
 }
 _PICTURES = 250
-_SOURCES = 10
+_SOURCES = 6
+_PERIODS = 6
 
 
 @dataclass(frozen=True)
@@ -66,21 +69,49 @@ def _picture(workspace: Workspace, alert: Alert) -> str:
     """Empty for an alert that rests on no figures, such as a failed run."""
     if alert.trace:
         return rows.over_time(alert.trace)
-    serving = workspace.serving(alert.site)
+    draw = {
+        "recent_rows": _rows_by_period,
+        "overlap": _farthest_feature,
+        "promotion": _errors_by_source,
+        "source_labels": _labels_by_source,
+    }
+    return draw[alert.check](workspace, alert.site) if alert.check in draw else ""
 
-    def by_source(name: str | None, column: str) -> pd.Series:
-        return workspace.store.get(name, Mixture).diagnostics()[column] if name else pd.Series()
 
-    champion, newest = (version.mixture if version else None for version in (serving.champion, serving.newest))
-    if alert.check == "overlap" and champion:
-        table = pd.DataFrame({"Rows like this site's": by_source(champion, "effective_sample_size")})
-        return periods.dots(table.assign(**{"All rows": by_source(champion, "rows")}).head(_SOURCES))
-    if alert.check == "promotion":
-        errors = {"Held back: RMSE": by_source(newest, "held_out_rmse"), "In use": by_source(champion, "held_out_rmse")}
-        return periods.dots(pd.DataFrame(errors).sort_values("Held back: RMSE", ascending=False).head(_SOURCES))
-    if alert.check == "source_labels":
-        return _labels_by_source(workspace, alert.site)
+def _rows_by_period(workspace: Workspace, site: str) -> str:
+    try:
+        counts = pd.Series(workspace.data.rows).unstack(fill_value=0).tail(_PERIODS)
+    except DrolError:  # the list of things to do has the cause
+        return ""
+    table = pd.DataFrame({"Rows of this site": counts.get(key(site), 0), "Of the median site": counts.median(axis=1)})
+    return periods.dots(table.rename(index=workspace.config.calendar.name))
+
+
+def _farthest_feature(workspace: Workspace, site: str) -> str:
+    """Where the site's values lie beside the sources', in the latest period that has its rows."""
+    for build in reversed(workspace.builds):
+        if not build.fit.forward and build.sources and build.stored_rows(site):
+            names = {each: build.stored_rows(each) for each in (site, *(s.site for s in build.sources[:_SOURCES]))}
+            frames = {each: workspace.store.table(name).frame() for each, name in names.items() if name}
+            values = pd.concat(frames).select_dtypes("number")
+            others = values.drop(site)
+            if len(gaps := ((values.loc[site].mean() - others.mean()) / others.std()).abs().dropna()):
+                table = (
+                    values[gaps.idxmax()].groupby(level=0, sort=False).quantile([0.5, 0.05, 0.95]).unstack(sort=False)
+                )
+                columns = [f"Median {short(gaps.idxmax(), 14)}", "Lowest 5%", "Highest 5%"]
+                return periods.dots(table.set_axis(columns, axis=1), from_zero=False)
     return ""
+
+
+def _errors_by_source(workspace: Workspace, site: str) -> str:
+    serving = workspace.serving(site)
+    errors = {
+        name: workspace.store.get(version.mixture, Mixture).diagnostics()["held_out_rmse"]
+        for name, version in (("Error of the one held back", serving.newest), ("In use", serving.champion))
+        if version
+    }
+    return periods.dots(pd.DataFrame(errors).sort_values(list(errors), ascending=False).head(_SOURCES))
 
 
 def _labels_by_source(workspace: Workspace, site: str) -> str:

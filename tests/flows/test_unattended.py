@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import takewhile
+from operator import itemgetter
 from urllib.parse import urlsplit
 
 import pandas as pd
@@ -134,10 +135,13 @@ def mlflow_agrees(page, project, addresses):
 
 
 def prefect_agrees(page, project, api, addresses):
-    (alert,), monitor = project.status()["a"]["alerts"], api.finished("monitor")[0]
-    for tab in ("Logs", "Artifacts"):
-        page.goto(f"{addresses['prefect']}/v2/runs/flow-run/{monitor['id']}?tab={tab}")
-        page.get_by_text(alert).first.wait_for()
+    (alert,) = project.status()["a"]["alerts"]
+    monitor = f"{addresses['prefect']}/v2/runs/flow-run/{max(api.finished('monitor'), key=itemgetter('created'))['id']}"
+    page.goto(f"{monitor}?tab=Logs")
+    page.get_by_text(alert).wait_for()
+    page.goto(f"{monitor}?tab=Artifacts")
+    page.get_by_text("Checks: 1 alert").click()
+    page.get_by_role("cell", name=alert).wait_for()
     until(lambda: all(run["name"].startswith("test ") for run in api.post("flow_runs/filter")))
     ended = {run["id"] for run in api.post("flow_runs/filter") if run["state_type"] == "COMPLETED"}
     for kind in ("artifacts", "logs"):

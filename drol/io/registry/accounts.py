@@ -24,7 +24,7 @@ def standing(serving: Serving, version: Version) -> tuple[str, str]:
         because = f": {decision.reason}" if decision.verdict == "held back" else ""
         return decision.verdict, f"Does not serve. It was {decision.verdict}{because}."
     if version == serving.champion:
-        return "champion", f"Serves now, as the champion, because {decision.reason}."
+        return "champion", f"Serves now, as the champion ({decision.reason})."
     if version != serving.by_label[fit.label]:
         return "replaced", f"Does not serve: another fit of {fit.label} has replaced it."
     if fit.forward and (own := serving.by_label.get(fit.period)) and own.fit.finished and own in serving.in_use:

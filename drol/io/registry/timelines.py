@@ -46,7 +46,10 @@ def chart_target(tracker: Tracker, serving: Serving) -> str:
             f"RMSE, in the units of {outcome}": periods.dots(table[["Measured", "Expected"]], _WIDTH),
             "Reward": periods.dots(table[["Realised", "Estimated worst case"]], _WIDTH),
         }
-        return _page(f"{site} by period", figures)
+        pooling = [f"{tracker.mixture(version.mixture).pooling:.2f}" for version in shown.values()]
+        earlier = f" now, and has run from {min(pooling)} to {max(pooling)}" if len(set(pooling)) > 1 else ""
+        shared = f"Pooling, the part from one model of all sources, is {pooling[-1]}{earlier}."
+        return _page(f"{site} by period", figures, f"{shared} The weights divide the rest.")
 
     return _link(tracker, *run, fingerprint([(name, v.mixture, v.score) for name, v in shown.items()]), draw)
 
@@ -93,10 +96,10 @@ def _figures(tracker: Tracker, timeline: dict[str, Version]) -> pd.DataFrame:
     return pd.DataFrame(rows, list(timeline), ["Measured", "Expected", "Realised", "Estimated worst case"], float)
 
 
-def _page(title: str, figures: dict[str, str]) -> str:
+def _page(title: str, figures: dict[str, str], lead: str = "") -> str:
     body = "".join(f"<figure><p><b>{escape(name)}</b></p>{svg}</figure>" for name, svg in figures.items())
     head = f'<!doctype html><meta charset="utf-8"><style>{_STYLE}</style>'
-    return f"{head}<h3>{escape(title)}</h3>{body}<p>{ASSUMPTION if figures else ''}</p>"
+    return f"{head}<h3>{escape(title)}</h3><p>{lead}</p>{body}<p>{ASSUMPTION if figures else ''}</p>"
 
 
 def _link(tracker: Tracker, run: str, drawn: str | None, digest: str, draw: Callable[[], str]) -> str:
