@@ -28,7 +28,7 @@ from drol.method.notes import Note
 
 T = TypeVar("T")
 
-FORMAT = 3
+FORMAT = 4
 _PACKAGE = __name__.partition(".")[0]  # a registered model carries the library under another name
 _MAGIC = "drol-record"
 _CHECKSUM_LINE = 66  # a space, 64 hex digits and a line end
@@ -59,8 +59,7 @@ _HOMES = {
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
 _MODULES_BY_FORMAT = {
     1: _MODULE_OF | dict.fromkeys(["Build", "Decision", "Served", "Serving", "TargetModel"], "io.format1"),
-    2: _MODULE_OF,  # format 3 only added classes, and fields that have defaults
-    FORMAT: _MODULE_OF,
+    **dict.fromkeys(range(2, FORMAT + 1), _MODULE_OF),  # the later ones only added classes, and fields with defaults
 }
 # Plain data holders inside scikit-learn's tree models, which skops does not trust unasked.
 _TRUSTED = [

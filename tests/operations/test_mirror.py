@@ -55,10 +55,15 @@ def test_it_is_repaired_and_a_rollback_finds_its_version_by_key(stored, harm):
     assert len(stored.registry.search_runs(["1"], "attributes.run_name = 't timeline'")) == 1
 
 
-def test_a_users_own_alias_is_left_alone(stored):
+def test_a_users_own_alias_and_words_are_left_alone(stored):
+    stored.registry.update_model_version("test-t", "1", "Signed off.")
+    stored.registry.set_experiment_tag("1", "mlflow.note.content", "Ours.")
     stored.registry.set_registered_model_alias("test-t", "staging", "1")
     stored.run("retire", "t")
     assert int(stored.registry.get_registered_model("test-t").aliases["staging"]) == 1
+    stored.run("retire", "t", "--undo")
+    assert stored.registry.get_model_version("test-t", "1").description.endswith("\n\nSigned off.")
+    assert stored.registry.get_experiment("1").tags["mlflow.note.content"].endswith("(#/models)\n\nOurs.")
 
 
 def test_a_database_of_an_earlier_mlflow_is_upgraded(stored, monkeypatch):

@@ -4,6 +4,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from drol.io.codec import FORMAT
@@ -23,6 +24,8 @@ def main():
         far = samples.target("far", **DAILY).assign(v=lambda own: own.v + 5)
         project.write(pd.concat([far, samples.target("old", **DAILY)]), "new.csv")
         project.write(pd.concat(samples.target(site, step="20D", rows=17) for site in ("far", "s", "t")), "at.csv")
+        project.write(samples.target(start="2015-12-01", step="D", rows=60).assign(w=np.nan), "gaps.csv")
+        shell("drol", "monitor", "gaps.csv", "--notify", cwd=folder, code=3)
         for command in ("onboard new.csv", "evaluate", "retire old", "rollback s", "predict at.csv -o expected.csv"):
             shell("drol", *command.split(), cwd=folder)
         with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.xz"), "w:xz") as archive:

@@ -8,7 +8,7 @@ from drol.names import as_markdown
 from drol.project.history import Serving, Version
 from drol.project.terms import quoted
 
-FORGOTTEN = "replaced", "Does not serve: the workspace has let it go."
+OPENINGS = ("Serves now", "Serves rows", "Does not serve")
 
 
 def standing(serving: Serving, version: Version) -> tuple[str, str]:
@@ -48,7 +48,9 @@ def of_version(serving: Serving, version: Version, mixture: Mixture) -> str:
     return "\n\n".join([opening(serving, version), *map(as_markdown, [trained, f"{estimate} {overlap}"])])
 
 
-def opening(serving: Serving, version: Version) -> str:
+def opening(serving: Serving, version: Version | None) -> str:
+    if version is None:
+        return "Does not serve: the workspace has let it go."
     score = version.score
     measured = f" RMSE on {score.rows:,} labels of its period: {figure(score.rmse)}." if score else ""
     return as_markdown(standing(serving, version)[1] + measured)

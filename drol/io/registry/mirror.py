@@ -13,7 +13,7 @@ from drol.fingerprint import fingerprint
 from drol.io.pyfunc import Clock
 from drol.io.registry import accounts, run_content, timelines
 from drol.io.registry.model_files import has_model, log_model
-from drol.io.registry.tracking import KEY, Tracker, every
+from drol.io.registry.tracking import KEY, Tracker, every, with_opening
 from drol.names import slug
 from drol.project.history import CHAMPION, Serving, SiteHistory, Version
 from drol.project.ledger import Build, Fit
@@ -70,17 +70,14 @@ class Mirror:
     def _explain(self, serving: Serving, version: Version | None, registered: ModelVersion) -> None:
         """Its tags, its description and its run's name. Only what a label stands for keeps the plain name."""
         name, label = registered.name, registered.tags.get(_BUILD, "")
-        tags = _standing_tags(serving, version) if version else {_STANDING: accounts.FORGOTTEN[0]}
+        tags = _standing_tags(serving, version) if version else {_STANDING: "replaced"}
         for tag in (tag for tag, value in tags.items() if registered.tags.get(tag, "") != value):
             self.client.set_model_version_tag(name, registered.version, tag, tags[tag])
-        opening, said = (
-            accounts.opening(serving, version) if version else accounts.FORGOTTEN[1],
-            registered.description or "",
-        )
+        opening, said = accounts.opening(serving, version), registered.description or ""
         if said.partition("\n")[0] != opening:
-            if version and not said:
+            if version and not said.startswith(accounts.OPENINGS):
                 opening = accounts.of_version(serving, version, self.tracker.mixture(version.mixture))
-            self.client.update_model_version(name, registered.version, opening + "".join(said.partition("\n")[1:]))
+            self.client.update_model_version(name, registered.version, with_opening(opening, said, accounts.OPENINGS))
         is_current = version is not None and serving.by_label.get(label) == version
         mark = "" if is_current else f" (version {registered.version}, {tags[_STANDING]})"
         self.tracker.rename(registered.tags[KEY], f"{serving.site.name} {label}{mark}")

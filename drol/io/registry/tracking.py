@@ -40,7 +40,7 @@ class Tracker:
             self.experiment = experiment.experiment_id
             if experiment.lifecycle_stage == "deleted":  # it keeps its name, so no other could be made
                 client.restore_experiment(self.experiment)
-        self._description = experiment.tags.get(NOTE) if experiment else None
+        self._description = experiment.tags.get(NOTE, "") if experiment else ""
         self.mixture = cache(lambda name: self.store.get(name, Mixture))
         self._runs: dict[str, list[Run]] = {}
         for run in every(client.search_runs, experiment_ids=[self.experiment], run_view_type=ViewType.ALL):
@@ -76,9 +76,9 @@ class Tracker:
             if run.info.run_name != name[:250]:
                 self.client.update_run(run.info.run_id, name=name[:250])
 
-    def describe(self, text: str) -> None:
-        """The experiment's description."""
-        if text != self._description:
+    def describe(self, links: str) -> None:
+        """The first line of the experiment's description."""
+        if (text := with_opening(links, self._description, links.partition("(")[0])) != self._description:
             self.client.set_experiment_tag(self.experiment, NOTE, text)
 
     def log_evaluation(self, evaluation: Evaluation) -> None:
@@ -103,6 +103,12 @@ class Tracker:
     def finish(self, run: Run, digest: str) -> None:
         self.client.set_terminated(run.info.run_id)
         self.client.set_tag(run.info.run_id, CONTENT, digest)  # last, so that a run cut short is filled again
+
+
+def with_opening(opening: str, description: str, ours: str | tuple[str, ...]) -> str:
+    """In the place of a first line that starts like `ours`. Whatever a user wrote stays."""
+    first, _, rest = description.partition("\n")
+    return "\n\n".join(filter(None, [opening, rest.lstrip("\n") if first.startswith(ours) else description]))
 
 
 def every(search: Callable[..., Any], **query: Any) -> Iterator[Any]:
