@@ -15,7 +15,7 @@ from data_contracts import features as columns_of
 from data_contracts.cadence import Cadence
 from data_contracts.features import SITE, TIME
 from data_contracts.repeats import repeat_notes
-from data_contracts.rules import MOST_CODES, rule_for_codes, rule_for_numbers
+from data_contracts.rules import MOST_CODES, rule_for_codes, rule_for_labels, rule_for_numbers
 from drol import limits
 from drol.errors import DataError, listing, suggest
 from drol.io.tables.dataset import Dataset
@@ -73,7 +73,16 @@ def propose(
     dataset = Dataset.of(configured(features, contract=coded))
     rows, times, notes = _profile(dataset)
     if codes[outcome] and rows[outcome].isna().all():
-        raise DataError(f"The outcome {outcome!r} must hold numbers, but has only text: {listing(codes[outcome], 4)}.")
+        if not (labels := rule_for_labels(codes[outcome])):
+            raise DataError(
+                f"The outcome {outcome!r} must hold numbers or two labels, but has {listing(codes[outcome], 4)}."
+            )
+        coded[outcome], codes[outcome] = labels, {}
+        rows, times, notes = _profile(dataset := Dataset.of(configured(features, contract=coded)))
+        event = next(word for word, number in labels["codes"].items() if number)
+        notes.append(
+            f"Predictions will be the chance that {outcome!r} is {event!r}. Its `codes` in the contract say so."
+        )
     whole_year = not config.columns.time or (dataset.extent.end - dataset.start).days >= 350
     numbers = [name for name in coded if name not in categorical]
     rules = {name: rule_for_numbers(rows[name], coded[name], whole_year=whole_year) for name in numbers}

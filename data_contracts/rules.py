@@ -2,13 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from drol.names import key
 from drol.rows.placeholders import find_placeholders, is_among
+from drol.rows.values import answers_among
 
 MOST_CODES = 30
 _WARMEST = 45  # °C. A column that stays below it may be a temperature that has not seen winter yet
@@ -27,6 +30,18 @@ def rule_for_codes(codes: Iterable[str]) -> dict[str, Any]:
         else:
             gaps.append(code)
     return {name: value for name, value in (("codes", numbers), ("missing_values", gaps)) if value}
+
+
+def rule_for_labels(counts: Mapping[str, int]) -> dict[str, Any]:
+    """For an outcome of words: yes is 1 and no is 0 or, of any other two, the rarer is 1. Empty if it has more."""
+    spellings = Counter[str]()
+    for word, count in counts.items():
+        spellings[key(word)] += count
+    numbers = answers_among(spellings)
+    if len(spellings) == 2 and len(set(numbers.values())) < 2:
+        numbers = {word: float(rank) for rank, (word, _) in enumerate(spellings.most_common())}
+    gaps = [word for word in spellings if word not in numbers]
+    return {"codes": numbers, **({"missing_values": gaps} if gaps else {})} if len(set(numbers.values())) == 2 else {}
 
 
 def rule_for_numbers(by_site: pd.Series, coded: dict[str, Any], *, whole_year: bool) -> dict[str, Any]:

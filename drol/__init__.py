@@ -5,13 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from drol.errors import DrolError, DrolWarning
-    from drol.estimator import DRoLRegressor
+    from drol.estimator.classifier import DRoLClassifier
+    from drol.estimator.regressor import DRoLRegressor
     from drol.method.settings import Ball
 
 __version__ = "0.1.0"
-__all__ = ["Ball", "DRoLRegressor", "DrolError", "DrolWarning"]
+__all__ = ["Ball", "DRoLClassifier", "DRoLRegressor", "DrolError", "DrolWarning"]
 
-_HOMES = {"Ball": "method.settings", "DRoLRegressor": "estimator", "DrolError": "errors", "DrolWarning": "errors"}
+_HOMES = {
+    "Ball": "method.settings",
+    "DRoLClassifier": "estimator.classifier",
+    "DRoLRegressor": "estimator.regressor",
+    "DrolError": "errors",
+    "DrolWarning": "errors",
+}
 
 
 def __getattr__(name: str) -> Any:

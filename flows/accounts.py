@@ -92,7 +92,9 @@ def of_builds(_: Config, outcome: Outcome) -> Result:
 
 def of_evaluation(config: Config, evaluations: Sequence[Evaluation]) -> Result:
     names = {"worst_rmse": "worst rmse", "worst_site": "worst reward", "mean_site": "mean reward"}
-    by_method = summary_table(evaluations).rename(columns=names).reset_index().to_dict("records")
+    summary = summary_table(evaluations).drop(columns="width")
+    summary = summary.drop(columns=["mae", "worst_site", "mean_site"] if summary.brier.notna().any() else [])
+    by_method = summary.rename(columns=names).reset_index().to_dict("records")
     by_site = site_table(evaluations).sort_values("drol", ascending=False).reset_index().to_dict("records")
     tables = [
         Rows(by_method, f"By method. Errors are in the units of {config.columns.outcome}"),

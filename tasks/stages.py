@@ -102,6 +102,4 @@ def scored(config: Config, target: TargetRows, mixture: str) -> TargetModel:
         return TargetModel(target.site, mixture, target)
     store = Store.of(config)
     model, labels = store.robust_model(mixture), store.table(target.score_labels)
-    return TargetModel(
-        target.site, mixture, target, evaluation.score(model.mixture, labels, model.predict_table(labels))
-    )
+    return TargetModel(target.site, mixture, target, evaluation.score_model(model, labels))

@@ -1,5 +1,7 @@
 """A site's rows: over time, and predicted against observed."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -36,19 +38,20 @@ def over_time(trace: Trace) -> str:
 
 
 def against_observed(predicted: Array, observed: Array) -> str:
+    style = {"marker": "o", "linestyle": "", "alpha": 0.3, "markersize": 3.5, "markeredgewidth": 0, "rasterized": True}
+    return _on_the_diagonal(predicted, observed, ("Predicted", "Observed"), style)
+
+
+def calibration(risks: Array, rates: Array) -> str:
+    """Ones and zeros say nothing alone, so rows of like risk come pooled."""
+    return _on_the_diagonal(risks, rates, ("Predicted chance", "Observed rate"), {"marker": "o"})
+
+
+def _on_the_diagonal(across: Array, up: Array, names: tuple[str, str], style: dict[str, Any]) -> str:
     with canvas(PHONE, 290) as page:
-        axes, both = page.axes(64, 8, PHONE - 76, 240), np.concatenate([predicted, observed])
-        if np.isin(observed, (0, 1)).all():  # ones and zeros say nothing alone, so rows of like risk are pooled
-            groups = np.array_split(np.argsort(predicted), min(10, len(predicted)))
-            axes.plot(
-                *([values[group].mean() for group in groups] for values in (predicted, observed)), "o-", color=BLUE
-            )
-        else:
-            axes.plot(
-                predicted, observed, "o", color=BLUE, alpha=0.3, markersize=3.5, markeredgewidth=0, rasterized=True
-            )
-        ends = [both.min(), both.max()]
+        axes, ends = page.axes(64, 8, PHONE - 76, 240), [min(across.min(), up.min()), max(across.max(), up.max())]
+        axes.plot(across, up, color=BLUE, **style)
         axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1)
-        axes.set(xlabel="Predicted", ylabel="Observed")
+        axes.set(xlabel=names[0], ylabel=names[1])
         axes.grid()
         return page.svg()

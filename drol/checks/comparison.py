@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from drol.checks.baselines import Baselines, Predictor, constant, default_lightgbm
-from drol.checks.evaluation import Evaluation, Score, score
+from drol.checks.evaluation import Evaluation, Score, score, score_model
 from drol.maths import Array
 from drol.maths.priors import WHOLE_SIMPLEX
 from drol.maths.problem import RADII
@@ -86,7 +86,7 @@ class Comparison:
 
     def _of_model(self, model: RobustModel, labels: Table) -> Score:
         own = model.mixture.schema.adopt(labels, self._schema)  # an earlier fit may use fewer features
-        return score(model.mixture, own, model.predict_table(own))
+        return score_model(model, own)
 
 
 def as_evaluation(

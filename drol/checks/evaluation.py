@@ -1,14 +1,15 @@
 """Scores against labels, and their tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from drol.maths import Array
 from drol.maths.reward import reward_terms
-from drol.method.records import Mixture
+from drol.method.records import COVERAGE, Mixture, RobustModel
 from drol.rows.table import Table
 
 METHODS = {
@@ -21,6 +22,7 @@ METHODS = {
     "served": "Served",
     "pooled_before": "Pooled, on earlier periods",
 }
+_WHERE_KNOWN = ("coverage", "width", "auc", "brier", "calibration")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Score:
     rows: int
     mae: float | None = None
     bias: float | None = None  # the mean prediction less the mean outcome
+    coverage: float | None = None  # the share of labels within the usual intervals, for drol's own models
+    width: float | None = None  # their mean
+    auc: float | None = None  # these three are for an outcome of zeros and ones
+    brier: float | None = None
+    calibration: float | None = None  # the mean gap between risk and rate, in tenths of the rows by risk
 
 
 @dataclass(frozen=True)
@@ -52,12 +59,34 @@ def row_rewards(mixture: Mixture, labels: Table, prediction: Array, weight: Arra
 def score(mixture: Mixture, labels: Table, prediction: Array, in_own_units: Array | None = None) -> Score:
     """`prediction` is on the model's scale."""
     in_own_units = mixture.to_own_units(prediction) if in_own_units is None else in_own_units
-    errors, reward = (
-        in_own_units - mixture.schema.to_own_units(labels.outcome),
-        row_rewards(mixture, labels, prediction),
-    )
+    observed, reward = mixture.schema.to_own_units(labels.outcome), row_rewards(mixture, labels, prediction)
+    errors = in_own_units - observed
     rmse, mae = float(np.sqrt(np.mean(errors**2))), float(np.abs(errors).mean())
-    return Score(float(reward.mean()), rmse, len(labels), mae, float(errors.mean()))
+    found = Score(float(reward.mean()), rmse, len(labels), mae, float(errors.mean()))
+    if not (mixture.is_probability and np.isin(observed, (0, 1)).all()):
+        return found
+    auc = float(roc_auc_score(observed, in_own_units)) if np.ptp(observed) else None
+    risks, rates, sizes = by_risk(in_own_units, observed)
+    return replace(found, auc=auc, brier=rmse**2, calibration=float(np.average(np.abs(risks - rates), weights=sizes)))
+
+
+def score_model(model: RobustModel, labels: Table) -> Score:
+    """Of one of drol's own models, and its intervals."""
+    mixture, prediction = model.mixture, model.predict_table(labels)
+    found, observed = score(mixture, labels, prediction), mixture.schema.to_own_units(labels.outcome)
+    if mixture.miss_quantiles is None or mixture.is_probability:
+        return found
+    low, high = model.interval(labels, prediction, COVERAGE).T
+    return replace(
+        found, coverage=float(np.mean((low <= observed) & (observed <= high))), width=float(np.mean(high - low))
+    )
+
+
+def by_risk(risk: Array, observed: Array) -> Array:
+    """(3, groups): the mean risk, the rate and the size of each tenth of the rows. Equal risks stay together."""
+    tenth = np.searchsorted(np.quantile(risk, np.arange(1, 10) / 10), risk)
+    groups = pd.DataFrame({"risk": risk, "rate": observed}).groupby(tenth)
+    return groups.mean().assign(size=groups.size()).to_numpy().T
 
 
 def score_rows(evaluations: Sequence[Evaluation]) -> Iterator[dict[str, object]]:
@@ -68,7 +97,9 @@ def score_rows(evaluations: Sequence[Evaluation]) -> Iterator[dict[str, object]]
 
 
 def score_frame(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
-    return pd.DataFrame(score_rows(comparable(evaluations))).astype({"mae": float, "bias": float})
+    return pd.DataFrame(score_rows(comparable(evaluations))).astype(
+        dict.fromkeys(("mae", "bias", *_WHERE_KNOWN), float)
+    )
 
 
 def summary_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
@@ -81,6 +112,7 @@ def summary_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
         bias=("bias", "mean"),
         worst_site=("reward", "min"),
         mean_site=("reward", "mean"),
+        **{name: (name, "mean") for name in _WHERE_KNOWN},
     ).groupby("method", sort=False)
     return table.mean().assign(periods=table.size())
 

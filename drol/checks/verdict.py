@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from drol.checks.evaluation import Evaluation, comparable, score_frame
+from drol.method.records import COVERAGE
 
 _TIE = 0.02  # of the rival's RMSE
 _CLEARLY = 2.0  # standard errors
@@ -29,6 +30,12 @@ def verdict(evaluations: Sequence[Evaluation]) -> str:
         sentences.append(f"In {periods} that began with a champion, the RMSE of what was served {words}")
     if "constant" in errors and (lost := _sites_lost(errors, judged)):
         sentences.append(f"A constant did better at {_count(lost, 'site')}.")
+    if len(covered := rows.coverage[rows.method == judged].dropna()):
+        by_site = covered.groupby(rows.target).mean()
+        sentences.append(
+            f"Its {COVERAGE:.0%} intervals held {covered.mean():.0%} of the labels, "
+            f"and {by_site.min():.0%} at the worst site."
+        )
     return " ".join([*sentences, *_advice(evaluations, rows[rows.method == judged], outcome)])
 
 

@@ -19,6 +19,7 @@ from drol.rows.schema import locate
 from drol.rows.times import read_clock
 
 MIXTURE_FILE, CLOCK_FILE = "mixture.drol", "clock.drol"
+PREDICTED = ("prediction", "prediction_low", "prediction_high")
 T = TypeVar("T")
 
 
@@ -43,7 +44,13 @@ class Predictor:
     def __init__(self, model: RobustModel, clock: Clock | None) -> None:
         self.model, self.clock = model, clock
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array:
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array | pd.DataFrame:
+        """With the parameter `interval`, such as 0.9, a frame that also has each row's bounds."""
+        coverage = (params or {}).get("interval") or None
+        served = self._serve(model_input, coverage)
+        return pd.DataFrame(served, columns=PREDICTED) if coverage else served[:, 0]
+
+    def _serve(self, model_input: Any, coverage: float | None) -> Array:
         model, frame = self.model, _as_frame(model_input)
         for name in model.mixture.schema.categorical:
             (position,) = locate(frame.columns, [name]).values()
@@ -51,11 +58,11 @@ class Predictor:
             frame.isetitem(position, _as_typed(frame.iloc[:, position], known))
         rows = model.mixture.schema.encode(frame)
         if self.clock is None:
-            return model.serve(rows, cores())
-        time, prediction = self.clock.read(frame), np.empty(len(rows))
+            return model.serve(rows, cores(), None, coverage)
+        time, prediction = self.clock.read(frame), np.empty((len(rows), len(PREDICTED) if coverage else 1))
         undated = np.isnat(time)
-        prediction[~undated] = model.serve(rows.take(~undated).at(time[~undated]), cores())
-        prediction[undated] = model.serve(rows.take(undated), cores(), self.clock.span)
+        prediction[~undated] = model.serve(rows.take(~undated).at(time[~undated]), cores(), None, coverage)
+        prediction[undated] = model.serve(rows.take(undated), cores(), self.clock.span, coverage)
         if undated.any() and model.calendar:
             message = f"{undated.sum()} rows have no time, so each got its mean over the model's period."
             warnings.warn(f"{message} Pass {listing(self.clock.columns)} for better ones.", DrolWarning, stacklevel=2)

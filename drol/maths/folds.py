@@ -65,13 +65,14 @@ class Splits:
         return Splits(self.training[:, rows], self.checking[:, rows], None if self.site is None else self.site[rows])
 
 
-def within_sites(values: Array, site: Array | None) -> Array:
+def within_sites(values: Array, site: Array | None, weight: Array | None = None) -> Array:
     """Values, (n,) or (n, d), less their site's mean."""
     if site is None or not len(values):
         return values
     if values.ndim == 2:
-        return np.column_stack([within_sites(column, site) for column in values.T])
-    return values - (np.bincount(site, values) / np.maximum(np.bincount(site), 1))[site]
+        return np.column_stack([within_sites(column, site, weight) for column in values.T])
+    sums = np.bincount(site, values if weight is None else values * weight)
+    return values - (sums / np.maximum(np.bincount(site, weight), 1e-300))[site]
 
 
 def plan_folds(count: int, time: Array | None, group: Array, *, grouped: bool, hours: int | None = None) -> FoldPlan:

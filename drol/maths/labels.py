@@ -65,6 +65,11 @@ class LabelSummary:
         slope, variance = shared / spread, residual @ self.covariance @ residual / (spread * self.rows)
         return float(np.clip(slope - 2 * variance / slope, 0, _MOST_DETAIL))
 
+    def unexplained(self, parts: Array) -> float:
+        """The variance of y − partsᵀf, allowing for what was fitted to these labels."""
+        residual = self._residual(parts)
+        return float(max(0, residual @ self.covariance @ residual) * self.rows / max(1, self.rows - 3))
+
     def intercept(self, parts: Array, details: Array) -> float:
         return float(self._residual(parts) @ self.means - details @ self.means[self._size : -1])
 

@@ -14,6 +14,7 @@ from drol.maths import Array
 from drol.maths.outliers import gaps_from_core
 
 _PRIOR_MEAN, _PRIOR_VARIANCE = 0.35, 0.08  # of λ
+_PRIOR_MEAN_OF_RATES = 0.85  # a site with riskier cases does have more events
 _FENCE = 5.0  # times the spread of most sources
 _SIGNAL = 20.0  # what a trait that matters is expected to explain, over the noise of one site
 _MOST_STEPS = 12
@@ -33,6 +34,7 @@ class Sites:
     predicted: Array  # (L + 1,) the models' mean prediction
     traits: Array  # (L + 1, d)
     odds: Array  # (d,) that each trait matters, against none doing so
+    is_rate: bool = False
 
 
 def learn_level(
@@ -44,25 +46,25 @@ def learn_level(
     shift count in full: the `season`, which comes from covering other dates, and all but `doubt` of the rest.
     """
     count, centred = len(observed), sites.predicted - sites.predicted[:-1].mean()
-    shifts, shift = centred[:-1], centred[-1]
-    by_traits, terms = _follow_traits(observed - _slope(observed, shifts)[0] * shifts, sites.traits, sites.odds)
+    shifts, shift, prior = centred[:-1], centred[-1], _PRIOR_MEAN_OF_RATES if sites.is_rate else _PRIOR_MEAN
+    by_traits, terms = _follow_traits(observed - _slope(observed, shifts, prior)[0] * shifts, sites.traits, sites.odds)
     observed = observed - by_traits[:-1]
     tamed = _pulled_in(observed, shifts) if share is None else observed
-    slope, slope_variance = _slope(tamed, shifts)
+    slope, slope_variance = _slope(tamed, shifts, prior)
     doubtful = doubt * (shift - season)
     value = np.average(tamed - slope * shifts, weights=share) + by_traits[-1] + shift - (1 - slope) * doubtful
     spread = np.var(observed - slope * shifts) * count / max(count - 1 - terms, 1)  # the next site may be as odd
     return Level(float(value), float(spread * (1 + (1 + terms) / count) + slope_variance * doubtful**2))
 
 
-def _slope(observed: Array, shifts: Array) -> tuple[float, float]:
+def _slope(observed: Array, shifts: Array, prior: float) -> tuple[float, float]:
     """λ and its variance."""
     levels, spread = observed - observed.mean(), shifts @ shifts
     unexplained = levels - np.clip(levels @ shifts / (spread or 1), 0, 1) * shifts
     prior_weight = unexplained @ unexplained / (len(levels) - 1) / _PRIOR_VARIANCE
     if not (total := spread + prior_weight):
         return 1.0, 0.0
-    slope = np.clip((levels @ shifts + prior_weight * _PRIOR_MEAN) / total, 0, 1)
+    slope = np.clip((levels @ shifts + prior_weight * prior) / total, 0, 1)
     return float(slope), float(_PRIOR_VARIANCE * prior_weight / total)
 
 

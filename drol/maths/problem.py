@@ -1,4 +1,4 @@
-"""From M, D and its noise to weights: the correction rules, the losses, the radius and the stability range."""
+"""From M, D and its noise to weights: the correction rules, the losses, the radius and the weights' ranges."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,12 +8,12 @@ import numpy as np
 from drol.maths import Array, gamma
 from drol.maths.priors import WHOLE_SIMPLEX, Region
 from drol.maths.reward import reward_by_source
-from drol.maths.weights import maximise_worst_case, minimise_quadratic
+from drol.maths.weights import least_on_simplex, maximise_worst_case, minimise_quadratic
 
 RADII = (0.0, 0.1, 0.2, 0.4, WHOLE_SIMPLEX)
 _MOST_LEFT_OUT = 12
 _TIE = 0.005  # of a source's explained variance; ties go to the wider, safer radius
-_RESAMPLES = 40
+_DRAWS, _QUICK_DRAWS, _MANY_SOURCES = 40, 100, 20
 _RANGE_QUANTILES = (0.025, 0.975)
 
 
@@ -71,14 +71,25 @@ class Problem:
         tied = worst >= worst.max() - _TIE * np.trace(self.plugin) / size
         return RADII[np.flatnonzero(tied)[-1]]
 
-    def stability_range(self, region: Region, weights: Array, seed: int) -> Array:
-        """(2, L): how far each weight moves when D is redrawn from its block noise and applied in full."""
-        signs = np.random.default_rng(seed).standard_normal((_RESAMPLES // 2, len(self.noise)))
-        draws = [
-            replace(self, correction=self.correction + shake, noise=np.zeros_like(self.noise[:1]), rule="auto")
-            for shake in np.tensordot(np.vstack([signs, -signs]), self.noise, axes=1)
-        ]
-        low, high = np.quantile([draw.solve(region) for draw in draws], _RANGE_QUANTILES, axis=0)
+    def weight_range(self, region: Region, weights: Array, rows: int, seed: int) -> Array:
+        """(2, L): where the weights of the true Γ may lie, over redraws of all three errors in M − D − Dᵀ.
+
+        D has its block noise, and M that of the target's `rows`. What D cannot see is each model's own squared
+        error, which is missing from the diagonal, and is of the size of that model's correction.
+        """
+        size, rng = len(weights), np.random.default_rng(seed)
+        is_plain = region.is_simplex and self.loss == "reward"
+        count = _QUICK_DRAWS if is_plain and size <= _MANY_SOURCES else _DRAWS
+        root = np.linalg.cholesky(gamma.repair(self.plugin))
+        own_error = np.abs(np.diag(self.correction)) + np.sqrt(np.sum(np.diagonal(self.noise, 0, 1, 2) ** 2, axis=0))
+        draws = []
+        for _ in range(count):
+            shake = np.tensordot(rng.standard_normal(len(self.noise)), self.noise, axes=1)
+            shake += root @ rng.standard_normal((size, size)) @ root.T / np.sqrt(2 * rows)
+            correction = self.correction + shake - np.diag(own_error * np.abs(rng.standard_normal(size))) / 2
+            redrawn = replace(self, correction=correction, rule="full")
+            draws.append(least_on_simplex(redrawn.gamma) if is_plain else redrawn.solve(region))
+        low, high = np.quantile(draws, _RANGE_QUANTILES, axis=0, method="weibull")
         return np.array([np.minimum(low, weights), np.maximum(high, weights)])
 
     def _only(self, kept: Array) -> "Problem":

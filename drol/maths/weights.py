@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import OptimizeResult, minimize, nnls
 
 from drol.errors import SolverError
 from drol.maths import Array
@@ -36,6 +36,13 @@ def minimise_quadratic(gamma: Array, region: Region, linear: Array | None = None
 
     weights = _solve(objective, region, certify)
     return _polish(gamma, offset, weights) if region.is_simplex else weights
+
+
+def least_on_simplex(gamma: Array) -> Array:
+    """argmin of qᵀΓq over all mixtures, as non-negative least squares. It is for many quick, unchecked solves."""
+    root = np.linalg.cholesky(repair(gamma / (np.abs(np.trace(gamma)) or 1))).T
+    scaled = nnls(np.vstack([root, np.ones(len(root))]), np.append(np.zeros(len(root)), 1), maxiter=30 * len(root))[0]
+    return scaled / scaled.sum()
 
 
 def maximise_worst_case(plugin: Array, cross: Array, region: Region, pull: float) -> Array:

@@ -99,7 +99,8 @@ def fit_boosted(
         checked = tuning[checking[tuning]]
         sites = (None, None) if splits.site is None else (splits.site[training], splits.site[checked])
         booster = lgb.Booster(parameters, subset)
-        growers.append(_Grower(booster, inputs[checked], residual[checked], tuning_weight[checking[tuning]], *sites))
+        weights = tuning_weight[checking[tuning]], None if weight is None else weight[training]
+        growers.append(_Grower(booster, inputs[checked], residual[checked], *weights, *sites))
     rounds = _grow(growers, parameters["num_threads"])
     trees = tuple(_as_text(grower.booster, rounds) for grower in growers)
     bounds = robust_range(labels.values, parameters["min_data_in_bin"], tail=0)
@@ -119,7 +120,7 @@ def fit_detail(
     On new days they are noise. At a site that shares these rows' conditions, hour for hour, they are not.
     """
     parameters = {**_DETAIL, **{name: value for name, value in parameters.items() if name not in _DETAIL}}
-    binned = _binned(design, design.for_trees(rows), _rounded(residual / model.outcome_scale), None, parameters)
+    binned = _binned(design, design.for_trees(rows), _rounded(residual / model.outcome_scale), rows.weight, parameters)
     return _as_text(lgb.train(parameters, binned, rounds), rounds)
 
 
@@ -176,6 +177,7 @@ class _Grower:
     inputs: Array
     residual: Array
     weight: Array
+    training_weight: Array | None
     training_site: Array | None  # with these, only differences within a site are learned and checked
     site: Array | None
 
@@ -188,10 +190,11 @@ class _Grower:
 
     @property
     def error(self) -> float:
-        return float(self.weight @ within_sites(self.residual, self.site) ** 2)
+        return float(self.weight @ within_sites(self.residual, self.site, self.weight) ** 2)
 
     def _gradients(self, prediction: Array, rows: lgb.Dataset) -> tuple[Array, Array]:
-        return within_sites(prediction - rows.get_label(), self.training_site), np.ones(len(prediction))
+        weight = np.ones(len(prediction)) if self.training_weight is None else self.training_weight
+        return weight * within_sites(prediction - rows.get_label(), self.training_site, self.training_weight), weight
 
 
 def _grow(growers: list[_Grower], threads: int) -> int:

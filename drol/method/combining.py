@@ -8,7 +8,7 @@ import numpy as np
 
 from drol.errors import DataError, RecordError
 from drol.fingerprint import METHOD_VERSION, fingerprint
-from drol.maths import Array
+from drol.maths import Array, spread
 from drol.maths.priors import WHOLE_SIMPLEX, Region
 from drol.maths.problem import Problem
 from drol.maths.retransform import MeanCurve
@@ -24,6 +24,8 @@ from drol.method.shared import SharedModel
 from drol.names import key
 from drol.rows.schema import Schema
 
+_WIDER = {"ok": 1.0, "weak": 1.05, "poor": 1.2}  # intervals, by overlap
+
 
 def combine(
     models: Sequence[SourceModel],
@@ -37,7 +39,7 @@ def combine(
 ) -> RobustModel:
     """Solve for the weights. A source without a correction keeps its plug-in column, and a note says so.
 
-    The stability `ranges` take forty more solves, so callers that will not read them can leave them out.
+    The weights' `ranges` take many more solves, so callers that will not read them can leave them out.
     """
     models = stages.in_order(models)
     if stages.fingerprints(models) != summary.models or (shared is None) != (summary.placement is None):
@@ -70,7 +72,7 @@ def combine(
         "level": summary.means[: len(models)],
     }
     if ranges:
-        low, high = sound.problem.stability_range(region, weights, settings.random_state)
+        low, high = sound.problem.weight_range(region, weights, summary.rows, settings.random_state)
         by_source = {"weight_low": with_broken(low), "weight_high": with_broken(high), **by_source}
     whole = _problem(models, summary, columns, settings)
     gamma = whole.gamma
@@ -107,7 +109,9 @@ def combine(
     )
     if schema.transform != "none":
         mixture = replace(mixture, mean_curve=sound.mean_curve(blend, mixture.level))
-    mixture = replace(mixture, expected_rmse=sound.expected_rmse(blend, mixture))
+    mixture = replace(
+        mixture, expected_rmse=sound.expected_rmse(blend, mixture), miss_quantiles=sound.misses(blend, mixture)
+    )
     weighted = tuple(model for model, weight in zip(sound.models, weights, strict=True) if weight)
     return RobustModel(mixture, weighted, shared if blend.pooling else None)
 
@@ -234,6 +238,18 @@ class _Sound:
             of_level *= np.exp(2 * (mixture.mean_curve.centre + mixture.mean_curve.lift))
         within = np.nanmean(np.sqrt(errors)) ** 2
         return float(np.sqrt(within + (within / mixture.labels_used if mixture.labels_used else of_level)))
+
+    def misses(self, blend: _Blend, mixture: Mixture) -> Array | None:
+        """The quantiles behind the prediction intervals."""
+        heard = np.array([column.miss_quantiles for column in self.columns if column.miss_quantiles is not None])
+        if not len(heard):
+            return None
+        labels = self.summary.labels
+        if labels and self.settings.anchor == "mean":
+            return spread.at_a_new_site(
+                heard * _WIDER[mixture.verdict], 0.0, labels.rows, labels.unexplained(blend.parts)
+            )
+        return spread.at_a_new_site(heard * _WIDER[mixture.verdict], blend.level_variance)
 
     def notes(self, worst_case: float, blend: _Blend, given: Mapping[str, Correction]) -> list[Note]:
         summary, _ = stages.only_sources(self.summary, [], list(self.summary.models))

@@ -125,6 +125,10 @@ class Training:
     site: Array | None = None  # (n,) codes. With them, the folds leave out whole sites
     restraint: int = 0  # a position in `boosting.RESTRAINTS`
 
+    @property
+    def _weight(self) -> Array | None:
+        return self.rows.weight if self.weight is None else self.weight * self.rows.weights
+
     def fit(self, design: Design, plan: FoldPlan) -> FoldModels:
         """With the calendar, if the settings offer it and held-out rows gain by it."""
         time = self.rows.time
@@ -162,7 +166,7 @@ class Training:
             labels = tame(design, rows, settings.min_leaf_rows)
             splits, k, seed = self._splits(plan, labels.explained), settings.min_leaf_rows, settings.random_state
             with tree_parameters(len(rows), k, seed, self.threads, self.restraint) as parameters:
-                learner = fit_boosted(design, rows, labels, self.weight, splits, parameters)
+                learner = fit_boosted(design, rows, labels, self._weight, splits, parameters)
         else:
             learner = self._fit_estimators(design, self._splits(plan))
         return FoldModels(design, plan, learner, bool(np.isin(rows.outcome, (0, 1)).all()))
@@ -174,8 +178,10 @@ class Training:
             response = within_sites(response, self.site) + response.mean()
         inputs = unfitted.inputs(design, self.rows)
         for training in map(np.flatnonzero, splits.training):
-            if self.weight is not None:  # resampling weights any learner, whether or not it takes sample weights
-                chances = self.weight[training] / self.weight[training].sum()
+            if (
+                weight := self._weight
+            ) is not None:  # resampling weights any learner, whether or not it takes sample weights
+                chances = weight[training] / weight[training].sum()
                 training = np.random.default_rng(settings.random_state).choice(training, len(training), p=chances)
             varies = np.ptp(response[training]) > 0  # a classifier refuses a single class
             model = seeded_clone(settings.learner, settings.random_state) if varies else DummyRegressor()

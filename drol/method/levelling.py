@@ -27,7 +27,8 @@ def guess_level(
     everywhere, in_weeks = means[:, :, : len(models)].mean(axis=2).T
     observed = np.array([model.outcome_mean for model in compress(models, heard)])
     traits = _traits(list(compress(models, heard)), summary)
-    sites, season = Sites(np.append(everywhere, at_target.mean()), *traits), float(np.mean(in_weeks - everywhere))
+    sites = Sites(np.append(everywhere, at_target.mean()), *traits, all(model.folds.is_probability for model in models))
+    season = float(np.mean(in_weeks - everywhere))
     return learn_level(observed, sites, None if share is None else share[heard], season, _doubt(models, summary))
 
 

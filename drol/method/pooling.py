@@ -69,11 +69,15 @@ def fit_shared(
     predicted = np.empty(len(wide))
     for fold in range(plan.count):
         predicted[site % plan.count == fold] = folds.predict_fold(wide.take(site % plan.count == fold), fold, threads)
-    predicted, outcome = within_sites(predicted, site), within_sites(folds.response(wide), site)
-    left_out_r2 = 1 - _site_means((outcome - predicted) ** 2, site).sum() / _site_means(outcome**2, site).sum()
+    predicted, outcome = (within_sites(each, site, rows.weight) for each in (predicted, folds.response(wide)))
+
+    def site_means(values: Array) -> Array:
+        return np.bincount(site, values * rows.weights) / np.bincount(site, rows.weights)
+
+    left_out_r2 = 1 - site_means((outcome - predicted) ** 2).sum() / site_means(outcome**2).sum()
     own_r2 = 1 - sum(model.residual_variance for model in sound) / sum(model.outcome_variance for model in sound)
     share = float(np.interp(left_out_r2 / max(own_r2, _LEAST_R2), _RAMP, (0, _FULL_SHARE)))
-    slopes = _site_means(outcome * predicted, site) / np.maximum(_site_means(predicted**2, site), np.finfo(float).tiny)
+    slopes = site_means(outcome * predicted) / np.maximum(site_means(predicted**2), np.finfo(float).tiny)
     scale = np.clip(slopes.mean() - _CAUTION * slopes.std(ddof=1) / np.sqrt(len(slopes)), _LEAST_SCALE, 1)
     detail, days = 0.0, np.empty(0, np.int64)
     if share and settings.same_days and plan.block_seconds and rows.time is not None and len(rows) <= _MOST_REMEMBERED:
@@ -122,7 +126,3 @@ def _with_detail(
     if slope < _DETAIL_HOLDS:
         return folds, 0.0
     return fitted(slice(None)), _DETAIL_USED / _FULL_SHARE
-
-
-def _site_means(values: Array, site: Array) -> Array:
-    return np.bincount(site, values) / np.bincount(site)

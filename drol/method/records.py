@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from drol.errors import DrolWarning, listing
-from drol.maths import Array
+from drol.errors import ConfigError, DrolWarning, listing
+from drol.maths import Array, spread
 from drol.maths.labels import LabelSummary
 from drol.maths.retransform import MeanCurve
 from drol.method.calendar import stand_in_times
@@ -23,6 +24,8 @@ from drol.rows.schema import Schema
 from drol.rows.table import Table
 
 _FAR = 0.5  # of a feature's range
+_STRANGE = 1.5  # times the usual interval
+COVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,7 @@ class Correction:
     overlap: Overlap
     means: Array | None = None  # (2, L) of each model over this source's rows, and over those of the target's weeks
     left_out_error: float = np.nan  # mean square here, in own units, of what the other sources predict, level apart
+    miss_quantiles: Array | None = None  # of the labels less that prediction, at `spread.SCORES`
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +115,7 @@ class Mixture:
     scale: float = 1.0  # of the whole, where the target's labels called for another size
     mean_curve: MeanCurve = field(default_factory=MeanCurve)
     expected_rmse: float | None = None  # in own units
+    miss_quantiles: Array | None = None  # of the outcome less the prediction, on the model's scale
 
     @property
     def weight_by_source(self) -> dict[str, float]:
@@ -125,6 +130,18 @@ class Mixture:
     def to_own_units(self, prediction: Array) -> Array:
         """The outcome's mean, given a prediction on the model's scale."""
         return self.schema.to_own_units(self.mean_curve(prediction) if self.schema.transform != "none" else prediction)
+
+    def interval(self, prediction: Array, coverage: float, stretch: Array | float = 1.0) -> Array:
+        """(n, 2) in own units, round predictions on the model's scale. NaN if no source could tell their errors."""
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ConfigError(f"An interval's coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+        if self.miss_quantiles is None:
+            return np.full((len(prediction), 2), np.nan)
+        if self.is_probability:  # the outcomes that are not too unlikely
+            sure = max(coverage, 0.5)
+            return np.column_stack([prediction > sure, prediction > 1 - sure]).astype(float)
+        ends = spread.offsets(self.miss_quantiles, coverage) * np.reshape(stretch, (-1, 1))
+        return self.schema.to_own_units(prediction[:, None] + ends)
 
     @property
     def doubt(self) -> str:
@@ -175,12 +192,25 @@ class RobustModel:
         return bool(self.calendar or (self.shared and self.shared.detail))
 
     def predict(self, rows: Table, threads: int = 1, span: tuple[int, int] | None = None) -> Array:
-        """Predictions in the outcome's own units. Rows that need a time and have none get their mean over `span`."""
-        hours = next((design.hours for design in self.designs if design.hours is not None), None)
+        """Predictions in the outcome's own units."""
+        return self.predict_with_interval(rows, threads, span, None)[:, 0]
+
+    def predict_with_interval(
+        self, rows: Table, threads: int, span: tuple[int, int] | None, coverage: float | None
+    ) -> Array:
+        """(n, 3), or (n, 1) with no `coverage`. Rows that need a time and have none get their mean over `span`."""
+        hours, tables = next((design.hours for design in self.designs if design.hours is not None), None), [rows]
         if rows.time is None and span and hours is not None:
-            dated = (replace(rows, time=np.full(len(rows), time)) for time in stand_in_times(span, hours))
-            return np.mean([self.predict(each, threads) for each in dated], axis=0)
-        return self.mixture.to_own_units(self.predict_table(rows, threads))
+            tables = [replace(rows, time=np.full(len(rows), time)) for time in stand_in_times(span, hours)]
+        scaled = np.array([self.predict_table(each, threads) for each in tables])
+        prediction = self.mixture.to_own_units(scaled).mean(axis=0)
+        if coverage is None:
+            return prediction[:, None]
+        return np.column_stack([prediction, self.interval(rows, scaled.mean(axis=0), coverage)])
+
+    def interval(self, rows: Table, prediction: Array, coverage: float) -> Array:
+        """Wider for a row unlike any that was fitted."""
+        return self.mixture.interval(prediction, coverage, np.where(self.unfamiliar(rows).any(axis=1), _STRANGE, 1))
 
     def without_placeholders(self, rows: Table) -> tuple[Table, Array]:
         """The rows with a gap for each number such as −999 that no fit saw, and (n, p) marks for those."""
@@ -192,14 +222,16 @@ class RobustModel:
             marks[found, at] = ~np.isin(column[found], real.get(name, ()))
         return replace(rows, values=np.where(marks, np.nan, rows.values)) if marks.any() else rows, marks
 
-    def serve(self, rows: Table, threads: int = 1, span: tuple[int, int] | None = None) -> Array:
-        """`predict`, for callers that have no other way to tell of placeholders."""
+    def serve(
+        self, rows: Table, threads: int = 1, span: tuple[int, int] | None = None, coverage: float | None = None
+    ) -> Array:
+        """`predict_with_interval`, for callers that have no other way to tell of placeholders."""
         rows, marks = self.without_placeholders(rows)
         if marks.any():
             names = listing(repr(rows.features[position]) for position in np.flatnonzero(marks.any(axis=0)))
             message = f"{marks.sum()} values of {names} look like placeholders, such as -999, and were read as gaps."
             warnings.warn(message, DrolWarning, stacklevel=3)
-        return self.predict(rows, threads, span)
+        return self.predict_with_interval(rows, threads, span, coverage)
 
     def unfamiliar(self, rows: Table) -> Array:
         """(n, p) whether a value is a category that no fit saw, or lies far beyond the range of each."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -46,6 +46,16 @@ class Ball:
             raise ConfigError(
                 f"The prior's center must be 'uniform', 'labels' or a weight per source, not {self.center!r}."
             )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"center": self.center, "radius": self.radius}
+
+    def set_params(self, **params: Any) -> "Ball":
+        """In place, as scikit-learn expects."""
+        if unknown := params.keys() - self.get_params().keys():
+            raise ConfigError(f"Ball has no parameter {min(unknown)!r}. {suggest(min(unknown), self.get_params())}")
+        vars(self).update(vars(replace(self, **params)))
+        return self
 
     def require_known(self, sources: Sequence[str]) -> None:
         for site in self.center if isinstance(self.center, Mapping) else ():

@@ -19,7 +19,7 @@ import numpy as np
 from drol import limits
 from drol.errors import DataError, RecordError
 from drol.fingerprint import METHOD_VERSION, fingerprint
-from drol.maths import Array, gamma
+from drol.maths import Array, gamma, spread
 from drol.maths.concealment import coarse_mean, conceal, share
 from drol.maths.density_ratio import Ratio
 from drol.maths.folds import WEEK
@@ -44,18 +44,20 @@ def source_fingerprint(site: str, rows_fingerprint: str, settings: Settings) -> 
     return fingerprint("source", METHOD_VERSION, site, rows_fingerprint, settings.of_sources, own)
 
 
-def unfit_as_source(rows: Table, settings: Settings) -> str | None:
+def unfit_as_source(rows: Table, settings: Settings, fewest: int = limits.MIN_SOURCE_ROWS) -> str | None:
     """Why these labelled rows cannot give a source model, if they cannot."""
-    needed = max(limits.MIN_SOURCE_ROWS, 2 * settings.min_leaf_rows, 2 * settings.n_folds)
+    needed = max(fewest, 2 * settings.min_leaf_rows, 2 * settings.n_folds)
     if len(rows) < needed:
         return f"it has {len(rows)} labelled rows and needs {needed}"
     return None
 
 
-def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threads: int = 1) -> SourceModel:
+def fit_source(
+    site: str, rows: Table, schema: Schema, settings: Settings, threads: int = 1, fewest: int = limits.MIN_SOURCE_ROWS
+) -> SourceModel:
     """Cross-fit one source's regression on its labelled rows."""
     try:
-        if reason := unfit_as_source(rows, settings):
+        if reason := unfit_as_source(rows, settings, fewest):
             raise DataError(f"{reason}. Add rows or leave the site out.")
         folds = (fit_restrained if settings.as_federated else cross_fit)(rows, schema, settings, threads)
     except DataError as error:
@@ -71,9 +73,9 @@ def fit_source(site: str, rows: Table, schema: Schema, settings: Settings, threa
         rows_fingerprint=rows.fingerprint,
         folds=folds,
         rows=len(rows),
-        outcome_mean=float(response.mean()),
-        outcome_variance=float(response.var()) if np.ptp(response) else 0.0,
-        residual_variance=float(np.mean((held_out - labels) ** 2)),
+        outcome_mean=float(mean := rows.average(response)),
+        outcome_variance=float(rows.average((response - mean) ** 2)) if np.ptp(response) else 0.0,
+        residual_variance=float(sample.average((held_out - labels) ** 2)),
         two_valued=bool(low < high and ((rows.outcome == low) | (rows.outcome == high)).all()),
         clipped_labels=int(np.sum(response != rows.outcome - rows.offset)),
         mean_curve=curve or MeanCurve(),
@@ -153,6 +155,7 @@ class HeldOut:
     standardised: Array
     predictions: Array  # (n, L), and a last column for a shared model
     left_out_errors: Array  # (n,) squared and in own units, of the other sources' prediction at this source's level
+    left_out_misses: Array  # (n,) the labels less that prediction, on the model's scale
 
 
 def hold_out(
@@ -173,9 +176,11 @@ def hold_out(
         predictions = np.column_stack([predictions, shared.predict_left_out(site, sample)])
         guess = (1 - shared.share) * guess + shared.share * predictions[:, -1]
     labels = sample.offset + own.folds.response(sample)
-    guess = sample.offset + guess + np.mean(labels - sample.offset - guess)
+    guess = sample.offset + guess + sample.average(labels - sample.offset - guess)
     errors = (schema.to_own_units(own.mean_curve(guess)) - schema.to_own_units(labels)) ** 2
-    return HeldOut(own, fingerprints(models), sample, own.folds.design.standardised(sample), predictions, errors)
+    return HeldOut(
+        own, fingerprints(models), sample, own.folds.design.standardised(sample), predictions, errors, labels - guess
+    )
 
 
 def correct_source(source: HeldOut, summary: TargetSummary, target: Table | None, settings: Settings) -> Correction:
@@ -185,17 +190,24 @@ def correct_source(source: HeldOut, summary: TargetSummary, target: Table | None
     site, folds, rows = source.model.site, source.model.folds, source.rows
     own, predictions = list(summary.models).index(site), source.predictions[:, : len(summary.means)]
     moments = summary.moments[own]
-    means = np.array([predictions.mean(axis=0), predictions[_in_weeks(rows, summary, settings)].mean(axis=0)])
-    known = replace(no_correction(source.model, summary), means=means, left_out_error=source.left_out_errors.mean())
+    then = _in_weeks(rows, summary, settings)
+    known = replace(
+        no_correction(source.model, summary),
+        means=np.array([rows.average(predictions), np.average(predictions[then], 0, rows.weights[then])]),
+        left_out_error=float(rows.average(source.left_out_errors)),
+        miss_quantiles=spread.error_quantiles(source.left_out_misses, settings.min_leaf_rows),
+    )
     ratio = estimate_ratio(folds, rows, source.standardised, target and target_sample(target), moments, settings)
     if ratio is None:
         return replace(known, overlap=out_of_reach(folds.design, moments))
-    residual = predictions[:, own] - folds.response(rows)
+    residual, counts = predictions[:, own] - folds.response(rows), ratio.values
+    if rows.weight is not None:
+        counts = counts * rows.weight / np.mean(counts * rows.weight)
     if summary.centred:  # Γ is then a covariance, which an error in the source's level does not touch
-        residual = residual - np.average(residual, weights=ratio.values)
+        residual = residual - np.average(residual, weights=counts)
     blocks, centred = folds.plan.blocks(rows.time, rows.group), predictions - summary.centres
-    column, noise = gamma.correction_column(centred, residual, ratio.values, blocks, settings.min_leaf_rows)
-    error = np.average(source.left_out_errors, weights=np.sqrt(ratio.values))
+    column, noise = gamma.correction_column(centred, residual, counts, blocks, settings.min_leaf_rows)
+    error = np.average(source.left_out_errors, weights=np.sqrt(ratio.values) * rows.weights)
     overlap = _overlap(source.model, summary, ratio)
     return replace(known, column=column, noise=noise, overlap=overlap, left_out_error=float(error))
 

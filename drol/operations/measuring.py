@@ -5,7 +5,7 @@ from functools import cache
 
 from drol.checks.baselines import Predictor, constant, default_lightgbm
 from drol.checks.comparison import Site, score_rival
-from drol.checks.evaluation import Score, score
+from drol.checks.evaluation import Score, score_model
 from drol.errors import DrolError
 from drol.io.workspace import Workspace
 from drol.maths import Array
@@ -39,10 +39,7 @@ def measure(workspace: Workspace, version: Version) -> Measured | None:
                 labels = model.mixture.schema.adopt(labels, build.schema)
             except DrolError:  # `drol predict` names a damaged record
                 break
-            predicted, mixture = model.predict_table(labels), model.mixture
-            return Measured(
-                build.fit.period, mixture, labels, mixture.to_own_units(predicted), score(mixture, labels, predicted)
-            )
+            return Measured(build.fit.period, model.mixture, labels, model.predict(labels), score_model(model, labels))
     return None
 
 

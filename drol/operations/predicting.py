@@ -16,11 +16,12 @@ import pyarrow.parquet as pq
 
 from drol.errors import ConfigError, DataError, listing, suggest
 from drol.io.paths import replacing
+from drol.io.pyfunc import PREDICTED
 from drol.io.tables.files import PARQUET, DataFile
 from drol.io.tables.reader import Piece, Reader, as_frame, late_labels
 from drol.io.workspace import Workspace
 from drol.maths import Array
-from drol.method.records import RobustModel
+from drol.method.records import COVERAGE, RobustModel
 from drol.names import key
 from drol.parallel import cores, serial_blas
 from drol.project.history import Serving, Version
@@ -28,7 +29,12 @@ from drol.project.terms import quoted
 from drol.rows.table import Table
 
 _ADDED = pa.schema(
-    {"prediction": pa.float64(), "model_period": pa.string(), "model_version": pa.int64(), "warning": pa.string()}
+    {
+        **dict.fromkeys(PREDICTED, pa.float64()),
+        "model_period": pa.string(),
+        "model_version": pa.int64(),
+        "warning": pa.string(),
+    }
 )
 _PLACEHOLDER = "a placeholder such as -999, read as a gap"
 _FORMULA, _NUMBER = r"^[-+=@\t\r]", r"^[-+]([\d., ]*([eE][-+]?\d+)?)$"
@@ -44,7 +50,8 @@ class _Route:
 
 
 class Scorer:
-    def __init__(self, workspace: Workspace, *, skip_unknown: bool = False) -> None:
+    def __init__(self, workspace: Workspace, *, skip_unknown: bool = False, coverage: float = COVERAGE) -> None:
+        self.coverage = coverage
         workspace.require_models()
         self.workspace, self.config, self.skip_unknown = workspace, workspace.config, skip_unknown
         self.rows: Counter[tuple[str, str, int]] = Counter()  # by site, label and version number
@@ -119,7 +126,7 @@ class Scorer:
                     continue  # only to name every such site at once
                 frame = as_frame(piece.raw.select(list(dict.fromkeys(reader.headers.values()))))
                 frame.index += piece.first_row
-                prediction, route_of = np.full(size, np.nan), np.empty(size, int)
+                prediction, route_of = np.full((size, len(PREDICTED)), np.nan), np.empty(size, int)
                 warnings = np.empty(size, object)
                 cleaned: dict[str, pd.DataFrame] = {}
                 for position, route in enumerate(routes):
@@ -138,7 +145,7 @@ class Scorer:
                         self.rows[version.site, version.fit.label, version.number] += len(route.rows)
                 yield [
                     *(self._column(reader, piece, frame, field) for field in kept),
-                    pa.array(prediction, from_pandas=True),
+                    *(pa.array(column, from_pandas=True) for column in prediction.T),
                     pa.array([r.version and r.version.fit.label for r in routes], pa.string()).take(route_of),
                     pa.array([r.version and r.version.number for r in routes], pa.int64()).take(route_of),
                     pa.array(warnings, pa.string()),
@@ -155,7 +162,7 @@ class Scorer:
     def _apply(
         self, model: RobustModel, version: Version, clean: pd.DataFrame, time: Array, warning: str | None
     ) -> tuple[Array, Array]:
-        """Predictions and warnings, for rows that all have a time or all have none."""
+        """Predictions with their intervals, and warnings, for rows that all have a time or all have none."""
         schema = model.mixture.schema
         for name, column in clean.items():
             self._counts[f"rows lack {name!r}. Where training had no such gaps, its mean was used."] += (
@@ -175,7 +182,11 @@ class Scorer:
         span = self.config.calendar.seconds(version.fit.period)
         rows, placeholders = model.without_placeholders(rows)
         warnings = self._row_warnings(model, rows, placeholders, doubts)
-        return model.predict(rows, cores(self.config.model.n_jobs), span), warnings
+        if model.mixture.miss_quantiles is None:
+            self._counts[
+                "rows have no interval, as their model is older than intervals. `drol backfill` refits it."
+            ] += len(rows)
+        return model.predict_with_interval(rows, cores(self.config.model.n_jobs), span, self.coverage), warnings
 
     def _row_warnings(self, model: RobustModel, rows: Table, placeholders: Array, doubts: list[str]) -> Array:
         """`doubts` hold for every row. Each row adds its own values that the fit never saw."""

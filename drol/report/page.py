@@ -76,6 +76,7 @@ def _evaluation(workspace: Workspace) -> dict[str, Any] | None:
         "periods": scored,
         "unscored": [period for period in fitted if period not in scored],
         "methods": summary_table(evaluations).rename(index=METHODS).to_dict("index"),
+        "has_chances": summary_table(evaluations).brier.notna().any(),
         "sites": site_table(evaluations).rename(columns=_RIVALS),
         "chart": periods.dots(by_period.tail(_CHARTED).rename(columns=_RIVALS)),
     }

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from drol.charts import periods, rows
+from drol.checks.evaluation import Score, by_risk
 from drol.checks.findings import Trace
+from drol.io.registry.run_content import stored_importances
 from drol.io.workspace import Workspace
 from drol.method.records import Mixture
 from drol.operations.measuring import Rivals, measure
@@ -26,6 +28,8 @@ class Target:
     labels: int = 0
     predictions: str = ""  # this and the next are pictures
     weights: str = ""
+    importances: dict[str, float] = field(default_factory=dict)
+    score: Score | None = None
 
 
 def targets(workspace: Workspace, sites: list[SiteStatus]) -> list[Target]:
@@ -45,7 +49,10 @@ def _target(workspace: Workspace, site: SiteStatus, version: Version, rivals: Ri
     if not drawn:
         return Target(site, version, mixture, errors, labels)
     if measured:
-        predictions = rows.against_observed(measured.predicted, mixture.schema.to_own_units(measured.labels.outcome))
+        pairs = measured.predicted, mixture.schema.to_own_units(measured.labels.outcome)
+        predictions = (
+            rows.against_observed(*pairs) if measured.score.brier is None else rows.calibration(*by_risk(*pairs)[:2])
+        )
     else:
         predictions = _predictions_over_time(workspace, version)
     timeline = workspace.serving(site.site).timeline
@@ -54,7 +61,11 @@ def _target(workspace: Workspace, site: SiteStatus, version: Version, rivals: Ri
         "Serving now" if each == version else name: workspace.store.get(each.mixture, Mixture).weight_by_source
         for name, each in list(timeline.items())[-_PERIODS:]
     }
-    return Target(site, version, mixture, errors, labels, predictions, periods.weights_bars(pd.DataFrame(weights).T))
+    build = next((build for build in workspace.builds if build.fit.label == version.fit.label), None)
+    bars, shares = periods.weights_bars(pd.DataFrame(weights).T), stored_importances(workspace.store, version, build)
+    return Target(
+        site, version, mixture, errors, labels, predictions, bars, shares, measured.score if measured else None
+    )
 
 
 def _predictions_over_time(workspace: Workspace, version: Version) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from drol.errors import DataError, listing
 from drol.maths import Array
@@ -13,17 +14,37 @@ from drol.rows.values import read_numbers
 
 
 def two_dimensional(X: Any) -> pd.DataFrame:
+    if issparse(X):
+        raise DataError("Sparse features are not supported. Convert them with X.toarray().")
+    X = X if isinstance(X, (pd.DataFrame, list)) else np.asarray(X)
     if np.ndim(X) != 2:
-        raise DataError(f"Features must be a frame or a 2-D array, not {np.ndim(X)}-D. Reshape with X.reshape(-1, 1).")
-    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
+        raise DataError(
+            f"Features must be a frame or a 2-D array, not {np.ndim(X)}-D. Reshape your data with X.reshape(-1, 1)."
+        )
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
+    if not frame.shape[1]:
+        raise DataError(f"X has 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required.")
+    if any(kind.kind == "c" for kind in frame.dtypes):
+        raise DataError("Complex data not supported. Pass their real and imaginary parts.")
+    return frame
 
 
 def per_row(name: str, values: Any, rows: int) -> pd.Series:
+    values = values if isinstance(values, (pd.Series, pd.Index, pd.Categorical, list)) else np.asarray(values)
     if np.shape(values) == (rows, 1):
         values = np.asarray(values)[:, 0]
     if np.shape(values) != (rows,):
         raise DataError(f"`{name}` has shape {np.shape(values)}, but there are {rows} rows. Give one value per row.")
     return pd.Series(values).reset_index(drop=True)
+
+
+def weights(given: Any, rows: int) -> Array:
+    if given is None:
+        return np.ones(rows)
+    values = numbers("sample_weight", given, rows)
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise DataError("`sample_weight` needs a finite weight of 0 or more for each row, and not all zero.")
+    return values
 
 
 def numbers(name: str, values: Any, rows: int) -> Array:

@@ -12,7 +12,7 @@ from drol.errors import DataError, suggest
 from drol.maths import Array
 from drol.names import key
 from drol.rows.table import Table
-from drol.rows.values import looks_numeric, read_categories, read_numbers
+from drol.rows.values import answers_of, looks_numeric, read_categories, read_numbers
 
 _ID_LIKE_ROWS = 200
 _ID_LIKE_SHARE = 0.9
@@ -59,7 +59,10 @@ class Schema:
         wanted = [*self.features, *([outcome] if outcome else [])]
         columns = {name: frame.iloc[:, position] for name, position in locate(frame.columns, wanted).items()}
         numeric = {name: column for name, column in columns.items() if name not in self.categorical}
-        cleaned: dict[str, Any] = read_numbers(numeric, self.missing_values, self.decimal, self.codes)
+        codes = dict(self.codes)
+        if outcome and outcome not in codes:
+            codes[outcome] = answers_of(columns[outcome], self.missing_values.get(outcome, ()))
+        cleaned: dict[str, Any] = read_numbers(numeric, self.missing_values, self.decimal, codes)
         for name in self.categorical:
             cleaned[name] = read_categories(columns[name], self.missing_values.get(name, ()))
         return pd.DataFrame({name: cleaned[name] for name in wanted}, copy=False)

@@ -23,6 +23,7 @@ class Table:
     group: Array  # (n,) a hash of the row's group, or the row's position when there are no groups
     grouped: bool = False
     time: Array | None = None  # (n,) seconds on the local clock
+    weight: Array | None = None  # (n,) how much each of a source's rows counts; None if all alike
 
     def __len__(self) -> int:
         return len(self.values)
@@ -34,7 +35,7 @@ class Table:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.covariate_fingerprint, self.outcome)
+        return fingerprint(self.covariate_fingerprint, self.outcome, *([] if self.weight is None else [self.weight]))
 
     def take(self, rows: Array | slice) -> "Table":
         return replace(
@@ -44,7 +45,20 @@ class Table:
             offset=self.offset[rows],
             group=self.group[rows],
             time=None if self.time is None else self.time[rows],
+            weight=None if self.weight is None else self.weight[rows],
         )
+
+    def weighted(self, weight: Array) -> "Table":
+        """Only their proportions matter."""
+        return replace(self, weight=weight / weight.mean()) if len(weight) and np.ptp(weight) else self
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def average(self, values: Array) -> Array:
+        """Of one value, or one row of them, per row."""
+        return np.average(values, axis=0, weights=self.weight)
 
     def labelled(self) -> "Table":
         """The rows that have an outcome, in canonical order."""
@@ -141,4 +155,5 @@ def stack(tables: Sequence[Table]) -> Table:
         offset=np.concatenate([table.offset for table in tables]),
         group=np.concatenate([table.group for table in tables]),
         time=None if first.time is None else np.concatenate([np.asarray(table.time) for table in tables]),
+        weight=None if all(t.weight is None for t in tables) else np.concatenate([t.weights for t in tables]),
     )

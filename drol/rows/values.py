@@ -1,6 +1,6 @@
 """Columns of numbers and categories, however they were spelled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from drol.rows.placeholders import is_among
 BLANKS = ("", "na", "n/a", "nan", "null", "#n/a", "<na>")
 _MANY_NUMBERS = 10
 _TRUTH = {"true": "1", "false": "0"}
+_ANSWERS = {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
 _GAPS = "[ '’\u00a0\u202f]"
 # Spellings that only one decimal mark explains: "1,234" and "1.234" are in neither.
 _SHOWS_MARK = (
@@ -61,6 +62,17 @@ def read_numbers(
             values = np.where(spelled | _is_spelled(read, [code]), number, values)
         numbers[name] = values
     return numbers
+
+
+def answers_among(words: Iterable[str]) -> dict[str, float]:
+    """The codes for those that say yes or no."""
+    return {word: _ANSWERS[key(word)] for word in words if key(word) in _ANSWERS}
+
+
+def answers_of(column: pd.Series, missing: Sequence[str]) -> dict[str, float]:
+    """Codes for a column that says nothing but yes and no. Among numbers, a "no" is a fault and not a 0."""
+    words = [] if types.is_numeric_dtype(column) else _number_text(column.drop_duplicates(), missing).dropna().unique()
+    return codes if len(codes := answers_among(words)) == len(words) else {}
 
 
 def _is_spelled(values: Array, spellings: Sequence[str]) -> Array:

@@ -64,6 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("file", metavar="FILE")
     sub.add_argument("-o", "--output", required=True, metavar="OUT", help="a .parquet or .csv file")
     sub.add_argument("--skip-unknown", action="store_true", help="leave the rows of sites without a model blank")
+    sub.add_argument("--interval", type=float, metavar="SHARE", help="the share of outcomes to bound, such as 0.8")
     command("status", "show which model serves each site, why, and what to do")
     sub = command("weights", "show each target's weights by period")
     sub.add_argument("--period", help="such as 2015-winter, or 2016-spring-forward")

@@ -21,9 +21,14 @@ def predict(options: Namespace) -> Result:
     with quick_imports():
         from drol.io.tables.finding import find_files
         from drol.io.workspace import Workspace
+        from drol.method.records import COVERAGE
         from drol.operations.predicting import Scorer
 
-    scorer = Scorer(Workspace(config), skip_unknown=options.skip_unknown)
+    scorer = Scorer(
+        Workspace(config),
+        skip_unknown=options.skip_unknown,
+        coverage=COVERAGE if options.interval is None else options.interval,
+    )
     found = find_files([absolute(options.file)], config)
     notes = [*found.notes, *scorer.write(found.files, output)]
     for note in notes:

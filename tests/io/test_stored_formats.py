@@ -9,7 +9,7 @@ from drol.io.codec import FORMAT
 from tests.harness import Project
 
 STORED = ["format-1", "format-1-decisions", *(f"format-{number}" for number in range(2, FORMAT + 1))]
-ADDED = ["prediction", "model_period", "model_version", "warning"]
+ADDED = ["prediction", "prediction_low", "prediction_high", "model_period", "model_version", "warning"]
 
 
 def predicts_what_it_did(project):

@@ -94,7 +94,9 @@ class Mirror:
             registered = None
         is_whole = registered is not None and has_model(self.client, run_id, mixture)
         digest = fingerprint(version.mixture, version.score)
-        self.tracker.fill(run, digest, lambda: run_content.of_version(version, mixture, build), again=not is_whole)
+        self.tracker.fill(
+            run, digest, lambda: run_content.of_version(version, mixture, build, self.tracker.store), again=not is_whole
+        )
         if not is_whole:
             config, span = self.config, self.config.calendar.seconds(fit.period)
             clock = Clock(config.columns.time, config.timezone, config.formats.date_order, span, config.formats.time)

@@ -10,7 +10,7 @@ from pathlib import Path
 import mlflow.pyfunc
 from mlflow import MlflowClient
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec
+from mlflow.types import ColSpec, ParamSchema, ParamSpec
 from mlflow.types import Schema as Columns
 
 import drol
@@ -58,7 +58,12 @@ def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.Temp
         data_path=str(records),
         code_paths=[str(library)],
         # No input schema: MLflow's would refuse integers for floats, and pandas categories for text.
-        mlflow_model=Model(signature=ModelSignature(outputs=Columns([ColSpec("double", "prediction")]))),
+        mlflow_model=Model(
+            signature=ModelSignature(
+                outputs=Columns([ColSpec("double", "prediction")]),
+                params=ParamSchema([ParamSpec("interval", "double", 0.0)]),
+            )
+        ),
         metadata={"features": list(features), "time": list(time), "without_time": _WITHOUT_TIME, "needs": _OPENMP},
         pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
     )

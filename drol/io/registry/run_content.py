@@ -2,11 +2,14 @@
 
 import json
 import math
+from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from drol.checks.evaluation import Evaluation, score_rows, summary_table
 from drol.checks.verdict import verdict
+from drol.io.store import Store
+from drol.method.importance import importances
 from drol.method.notes import ASSUMPTION
 from drol.method.records import Mixture
 from drol.method.settings import Settings
@@ -15,6 +18,7 @@ from drol.project.history import Serving, Version
 from drol.project.ledger import Build
 
 _REWARDS = ("estimated_worst_case_reward", "realised_reward")
+_MOST_IMPORTANCES = 30  # as metrics
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def timeline_point(version: Version, mixture: Mixture) -> dict[str, float]:
     return {**weights, "pooling": mixture.pooling, **dict(zip(_REWARDS, rewards, strict=False))}
 
 
-def of_version(version: Version, mixture: Mixture, build: Build | None) -> Content:
+def of_version(version: Version, mixture: Mixture, build: Build | None, store: Store) -> Content:
     """`build` is None once a later fit has replaced the version's own."""
     fit, metrics = version.fit, timeline_point(version, mixture)
     metrics |= {"level": mixture.level, "radius": mixture.radius, "rows": mixture.rows}
@@ -84,7 +88,19 @@ def of_version(version: Version, mixture: Mixture, build: Build | None) -> Conte
             "source_models": mixture.models,
             "target_rows": build.stored_rows(version.site),
         }
+    if shares := stored_importances(store, version, build):
+        documents["importances.json"] = shares
+        metrics |= {f"importance/{slug(name)}": shares[name] for name in list(shares)[:_MOST_IMPORTANCES]}
     return Content(metrics, params, documents)
+
+
+def stored_importances(store: Store, version: Version, build: Build | None) -> dict[str, float]:
+    """The greatest first. Empty unless the build still has the rows that the version was weighed for."""
+    target = build.target(version.site) if build else None
+    if not (target and target.rows and target.mixture == version.mixture):
+        return {}
+    shares = importances(store.robust_model(version.mixture), store.table(target.rows.covariates))
+    return dict(Counter(shares).most_common())
 
 
 def of_build(build: Build) -> Content:

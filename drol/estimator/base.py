@@ -1,20 +1,24 @@
-"""The four stages behind a scikit-learn interface."""
+"""What the regressor and the classifier share."""
 
 import copy
 import warnings
+from abc import ABC, abstractmethod
 from concurrent.futures import as_completed
 from dataclasses import fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from drol import limits
 from drol.errors import DataError, DrolWarning
 from drol.maths import Array
 from drol.method import stages
+from drol.method.importance import importances
 from drol.method.pooling import fit_shared
 from drol.method.settings import Ball, Settings
 from drol.method.weighing import Sources
@@ -22,10 +26,12 @@ from drol.names import key, shown
 from drol.parallel import cores, serial_blas, thread_pool, threads_each
 from drol.rows import arguments
 from drol.rows.schema import Schema, find_categorical, refuse_identifiers
-from drol.rows.table import Table
+from drol.rows.table import Table, stack
+
+_IMPORTANCE_PREDICTIONS = 20_000
 
 
-class DRoLRegressor(RegressorMixin, BaseEstimator):
+class DRoL(BaseEstimator, ABC):
     """Mixes one model per labelled source so that the worst case at an unlabelled target is as good as it can be.
 
     Parameters
@@ -48,6 +54,7 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
     weights_ : Series by source.
     pooling_ : from 0 to 1, how much of the prediction the sources share.
     expected_rmse_ : the error that left-out sources lead one to expect at the target, level included.
+    feature_importances_ : (p,) how much predictions at the target rest on each feature. They sum to 1.
     gamma_, gamma_plugin_ : DataFrames by source.
     worst_case_reward_ : estimated without target labels; it holds only if the target is a mixture of the sources.
     diagnostics_ : DataFrame by source: held-out fit, overlap, weight range, reward if the target is like it.
@@ -56,6 +63,9 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
 
     weights_: pd.Series
     _diagnostics: pd.DataFrame | None
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["site", "time", "group", "X_target", "y_target", "time_target"], True
+    )
 
     def __init__(
         self,
@@ -94,28 +104,48 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         twin.anchor = self.anchor  # a fitted anchor must stay fitted
         return twin
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "weights_")
+
+    def set_params(self, **params: Any) -> Self:
+        """`prior__radius` and `prior__center` also work where there is no prior yet, and never change a shared one."""
+        if any(name.startswith("prior__") for name in params):
+            params["prior"] = copy.copy(params.get("prior", self.prior)) or Ball()
+        return super().set_params(**params)
+
     def fit(
         self,
         X: Any,
         y: Any,
         *,
-        site: Any,
-        X_target: Any,
+        site: Any = None,
+        X_target: Any = None,
         time: Any = None,
         group: Any = None,
         y_target: Any = None,
         time_target: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Fit one model per source and weigh them for the target.
 
-        `X` is (n, p), and `y`, `site`, `time` and `group` have one entry per row, matched by position.
+        `X` is (n, p), and `y`, `site`, `time`, `group` and `sample_weight` have one entry per row, matched by position.
         `X_target` is (N, p), and `y_target` and `time_target` have N entries. `y_target` may be mostly NaN: any
-        labels in it set the target's level.
+        labels in it set the target's level. Without `site` all rows are one source, and without `X_target` they are
+        the target too.
         """
         settings = self._settings()
         frame = self._name_features(X)
-        if not 0 < frame.shape[1] <= limits.MAX_FEATURES:
+        if frame.shape[1] > limits.MAX_FEATURES:
             raise DataError(f"X has {frame.shape[1]} features; it needs from 1 to {limits.MAX_FEATURES}.")
+        if len(frame) < limits.MIN_TARGET_ROWS:
+            raise DataError(f"X has {len(frame)} sample(s), and a fit needs {limits.MIN_TARGET_ROWS}.")
+        if X_target is None and (y_target is not None or time_target is not None):
+            raise DataError("`y_target` and `time_target` describe the rows of `X_target`. Pass that too.")
         categorical = find_categorical({str(name): column for name, column in frame.items()})
         self._schema = Schema(tuple(frame.columns), categorical, anchor=settings.anchor_model)
         if settings.anchor_model is not None or settings.learner is not None:
@@ -124,20 +154,23 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         refuse_identifiers(clean, categorical)
         self._source_notes: list[str] = []
         clean = self._without_placeholders(clean, "", self._source_notes)
-        sources = self._split_sources(clean, y, site, time, group)
+        sources = self._split_sources(clean, y, site, time, group, sample_weight)
         if settings.prior:
             settings.prior.require_known(list(sources))
-        if settings.calendar and (time is None or time_target is None):
+        if settings.calendar and (time is None or (time_target is None and X_target is not None)):
             raise DataError("`calendar=True` needs the rows' times. Pass `time` and `time_target`.")
-        target = self._target_table(X_target, y_target, time_target, settings)
+        if X_target is None and not settings.fits_labels:
+            target = replace(stack(list(sources.values())).unlabelled(), weight=None), list[str]()
+        else:
+            target = self._target_table(X if X_target is None else X_target, y_target, time_target, settings)
 
-        self._fit_sources(sources, settings)
+        self._fit_sources(sources, settings, limits.MIN_TARGET_ROWS if site is None else limits.MIN_SOURCE_ROWS)
         self._fitted_with = settings
         return self._weigh(*target, settings)
 
     def for_target(self, X_target: Any, y_target: Any = None, *, time: Any = None) -> Self:
         """A new fitted model for another target. No source model is refitted."""
-        check_is_fitted(self, "weights_")
+        check_is_fitted(self)
         settings, fitted = self._settings(), self._fitted_with
         if self.random_state is None:
             settings = replace(settings, random_state=fitted.random_state)
@@ -152,35 +185,44 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             settings.prior.require_known(list(self._labels))
         return copy.copy(self)._weigh(*self._target_table(X_target, y_target, time, settings), settings)
 
-    def predict(self, X: Any, *, time: Any = None) -> Array:
-        """With `time`, rows of days that no source covered get nothing that was learned for those that they did."""
-        check_is_fitted(self, "weights_")
-        frame = self._as_frame(X)
+    @property
+    def feature_importances_(self) -> Array:
+        check_is_fitted(self)
         with serial_blas():
-            return self._model.serve(
-                self._schema.encode(frame, time=arguments.times(time, len(frame))), cores(self.n_jobs)
-            )
+            return np.array(list(importances(self._model, self._target, _IMPORTANCE_PREDICTIONS).values()))
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
-        check_is_fitted(self, "weights_")
-        if self._diagnostics is None:  # the stability ranges are worked out on first use
+        check_is_fitted(self)
+        if self._diagnostics is None:  # the weights' ranges are worked out on first use
             mixture = self._evidence.combine(self._schema, self._weighed_with, ranges=True).mixture
             self._diagnostics = mixture.diagnostics().set_axis(self.weights_.index)
         return self._diagnostics
+
+    @abstractmethod
+    def _outcome(self, name: str, y: Any, rows: int, notes: list[str]) -> Array:
+        """The argument of that name as numbers, and NaN where unknown."""
+
+    def _serve(self, X: Any, time: Any, coverage: float | None = None) -> Array:
+        check_is_fitted(self)
+        frame = self._as_frame(X)
+        rows = self._schema.encode(frame, time=arguments.times(time, len(frame)))
+        with serial_blas():
+            return self._model.serve(rows, cores(self.n_jobs), coverage=coverage)
 
     def _settings(self) -> Settings:
         values = {field.name: getattr(self, field.name) for field in fields(Settings)}
         if self.random_state is None:
             values["random_state"] = int(np.random.default_rng().integers(2**31))
-        return Settings(**values)
+        return Settings(**{**values, "prior": copy.copy(self.prior)})
 
-    def _fit_sources(self, sources: dict[str, Table], settings: Settings) -> None:
+    def _fit_sources(self, sources: dict[str, Table], settings: Settings, fewest_rows: int) -> None:
         threads, columns = threads_each(len(sources), self.n_jobs), {}
         samples = {name: stages.source_sample(rows) for name, rows in sources.items()}
         with thread_pool(self.n_jobs) as pool:
             fits = [
-                pool.submit(stages.fit_source, name, sources[name], self._schema, settings, threads) for name in sources
+                pool.submit(stages.fit_source, name, sources[name], self._schema, settings, threads, fewest_rows)
+                for name in sources
             ]
             for fit in as_completed(fits):  # cores that have no fit left start predicting
                 for name, sample in samples.items():
@@ -198,7 +240,8 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
     def _weigh(self, target: Table, target_notes: list[str], settings: Settings) -> Self:
         labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)
         with thread_pool(self.n_jobs) as pool:
-            self._evidence = self._sources.evidence(target.canonical(), settings, labels, pool)
+            self._target = stages.target_sample(target.canonical())
+            self._evidence = self._sources.evidence(self._target, settings, labels, pool)
             self._model, self._weighed_with = self._evidence.combine(self._schema, settings), settings
         mixture = self._model.mixture
         index = pd.Index([self._labels[name] for name in mixture.models], name="source")
@@ -215,8 +258,20 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
             warnings.warn(note, DrolWarning, stacklevel=3)
         return self
 
-    def _split_sources(self, clean: pd.DataFrame, y: Any, site: Any, time: Any, group: Any) -> dict[str, Table]:
-        outcome = arguments.without_placeholders("`y`", arguments.numbers("y", y, len(clean)), self._source_notes)
+    def _split_sources(
+        self, clean: pd.DataFrame, y: Any, site: Any, time: Any, group: Any, sample_weight: Any
+    ) -> dict[str, Table]:
+        if y is None:
+            raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        outcome, weight = (
+            self._outcome("y", y, len(clean), self._source_notes),
+            arguments.weights(sample_weight, len(clean)),
+        )
+        if np.asarray(y).ndim == 2:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, stacklevel=3
+            )
+        site = np.full(len(clean), "source") if site is None else site
         codes, spellings = pd.factorize(arguments.per_row("site", site, len(clean)))
         codes_by_key: dict[str, list[int]] = {}
         for code, spelling in enumerate(spellings):
@@ -231,27 +286,29 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         groups = None if group is None else arguments.per_row("group", group, len(clean))
         usable = ~np.isnan(outcome) if seconds is None else ~np.isnan(outcome) & ~np.isnan(seconds)
         self._labels: dict[str, Any] = {}
-        sources = {}
+        sources, dropped = {}, len(clean)
         for same in codes_by_key.values():
             label = min(spellings[same], key=str)
             self._labels[shown(label)] = label.strip() if isinstance(label, str) else label
-            rows = np.flatnonzero(np.isin(codes, same) & usable)
-            sources[shown(label)] = self._schema.table(
+            own = np.isin(codes, same) & usable
+            rows, dropped = np.flatnonzero(own & (weight > 0)), dropped - own.sum()
+            if own.any() and not len(rows):  # weights of 0 leave the site out
+                del self._labels[shown(label)]
+                continue
+            table = self._schema.table(
                 clean.take(rows),
                 outcome[rows],
                 None if seconds is None else seconds[rows].astype(np.int64),
                 None if groups is None else groups.take(rows),
-            ).labelled()
-        dropped = len(clean) - sum(map(len, sources.values()))
+            )
+            sources[shown(label)] = table.weighted(weight[rows]).labelled()
         self._source_notes += [f"{dropped} rows with no outcome, site or time were dropped."] if dropped else []
         return sources
 
     def _target_table(self, X_target: Any, y_target: Any, time: Any, settings: Settings) -> tuple[Table, list[str]]:
         frame, outcome, notes = self._as_frame(X_target), None, list[str]()
         if y_target is not None:
-            outcome = arguments.without_placeholders(
-                "`y_target`", arguments.numbers("y_target", y_target, len(frame)), notes
-            )
+            outcome = self._outcome("y_target", y_target, len(frame), notes)
         if settings.fits_labels and (outcome is None or np.isnan(outcome).all()):
             raise DataError("The prior is centred on labels, but `y_target` has none. Pass some, or change the prior.")
         schema = self._schema.spelled_for(frame)
@@ -281,5 +338,8 @@ class DRoLRegressor(RegressorMixin, BaseEstimator):
         if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
             return frame
         if frame.shape[1] != self.n_features_in_:
-            raise DataError(f"X has {frame.shape[1]} features, but the model was fitted with {self.n_features_in_}.")
+            raise DataError(
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
         return frame.set_axis(list(self._schema.features), axis=1)
