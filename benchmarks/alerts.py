@@ -1,5 +1,7 @@
 """False alerts and caught faults, on public data replayed through the product one period at a time."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -11,7 +13,7 @@ from drol.io.workspace import Workspace
 from drol.operations.monitoring import Monitor
 
 WIDER = "3 SD of all the site's data"  # the other shift is in those of the one period
-SEED = 100  # of the sites and years drawn; the checks were designed on draws 0 and 1
+SEED = 200  # of the sites and years drawn; the checks were designed on draws 0, 1 and 100
 
 
 def beijing():
@@ -49,9 +51,10 @@ def _replayed(name):
             broken = _break_targets(config, file, fault, faulty := file.with_name(f"{label}-{file.name}"), rng)
             for way, found in _monitored(config, faulty):
                 named = {(finding.site, finding.subject) for finding in found if finding.status == "alert"}
-                hits = [pair in named for pair in broken.items() if pair[0] in _checked(found)]
-                counted = [f"caught: {label}", *(["caught: the first four"] if label in FAULTS else [])]
-                rows += [(row, way, hit) for hit in hits for row in counted]
+                for pair in (pair for pair in broken.items() if pair[0] in _checked(found)):
+                    kind = "running means" if re.search(r"_\d+[dm]$", pair[1]) else "measured features"
+                    totals = ["the first four", f"the first four, in {kind}"] if label in FAULTS else []
+                    rows += [(f"caught: {row}", way, pair in named) for row in (label, *totals)]
     table = pd.DataFrame(rows, columns=["row", "way", "alert"]).groupby(["row", "way"]).alert
     return table.mean().unstack().assign(cases=table.size().unstack().min(axis=1).astype(str))
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from drol.checks.findings import Finding, Trace
 from drol.checks.observed import Observed, SiteSeries
-from drol.checks.stuck import runs, stuck_since
+from drol.checks.series import jump, runs, stuck_since
 from drol.checks.verdict import figure
 from drol.checks.windows import MIN_ROWS, Departure, Measure, Windows, independent_rows, reference_of, times_of
 from drol.maths import Array
@@ -22,6 +22,7 @@ _SHIFT = 1.5  # standard deviations
 _SHIFT_UNEXPLAINED = 2.5  # with neither an earlier year nor a source to tell what the season does
 _SPREAD = 3.0  # times wider or narrower
 _SPREAD_ROWS = 50  # in a tail
+_JUMP_WINDOWS = 2  # before the present one, in which a jump still counts
 _SHARE = 0.35
 _SHARED = {"level": 3.5, "spread": 8.0}  # beyond these, a change at most sources is no weather
 _CATEGORIES = 20  # the commonest of a feature, whose shares are checked
@@ -108,29 +109,46 @@ class Inputs:
         return alerts
 
     def _faults(self, site: SiteSeries, windows: Sequence[Windows], position: int) -> Iterator[_Fault]:
-        column, is_category = Column(position), self.features[position] in self.levels
-        views = [self._view(site, each, is_tail=each is not windows[0]) for each in windows]
+        """The surest first."""
+        column, levels = Column(position), self.levels.get(self.features[position])
+        views, values = (
+            [self._view(site, each, is_tail=each is not windows[0]) for each in windows],
+            self._series(site, column),
+        )
+
+        def others() -> Iterator[pd.Series]:
+            return (self._series(source, column) for source in self.sources if source is not site)
+
         for view in views:
             yield from view.gaps(column)
-        others = (source.column(column.of).dropna() for source in self.sources if source is not site)
-        if (stuck := stuck_since(values := site.column(column.of).dropna(), others, dated=site.dated)) is not None:
-            last, rows = values.iloc[-1], np.sum(values.index >= stuck)
-            span = f"since {pd.Timestamp(stuck, unit='s'):%Y-%m-%d}" if site.dated else f"for {rows:,} rows"
-            if values.index[-1] > windows[0].start:
-                value = repr(self.levels[self.features[position]][int(last)]) if is_category else f"{last:.6g}"
-                yield _Fault(
-                    "stuck", Column(position, int(last) if is_category else None), f"has been stuck at {value} {span}"
-                )
-        shares = [other for other in self.columns if other.position == position and other != column]
-        for view in views:
-            if is_category:
+        if (stuck := stuck_since(values, others(), dated=site.dated)) is not None and values.index[-1] > windows[
+            0
+        ].start:
+            last = values.iloc[-1]
+            value, shown = (repr(levels[int(last)]), Column(position, int(last))) if levels else (f"{last:.6g}", column)
+            span = f"since {_day(stuck)}" if site.dated else f"for {np.sum(values.index >= stuck):,} rows"
+            yield _Fault("stuck", shown, f"has been stuck at {value} {span}")
+        if levels is not None:
+            shares = [other for other in self.columns if other.position == position and other != column]
+            for view in views:
                 yield from view.new_categories(column)
-                yield from view.shares(shares, self.levels[self.features[position]])
-            else:
-                yield from view.level(column)
-        for view in () if is_category else views:
+                yield from view.shares(shares, levels)
+            return
+        for view in views:
+            yield from view.level(column)
+        if site.dated and (step := jump(values, others(), windows[0].start - _JUMP_WINDOWS * windows[0].length)):
+            yield _Fault(
+                "up" if step[1] > 0 else "down",
+                column,
+                f"jumped by {step[1]:+.3g} on {_day(step[0])}, and has not come back",
+            )
+        for view in views:
             if view is views[0] or len(view.own.now) >= _SPREAD_ROWS:
                 yield from view.spread(column)
+
+    @staticmethod
+    def _series(site: SiteSeries, column: Column) -> pd.Series:
+        return site.column(column.of).dropna()
 
     def _extreme(self, site: SiteSeries, windows: Windows, column: Column) -> _Fault | None:
         view = replace(self._view(site, windows), sources=())
@@ -279,6 +297,10 @@ class _View:
     ) -> Departure | None:
         own, *others = (scale(profile.measure(statistic, column)) for profile in (self.own, *self.sources))
         return Departure.of(own, others, self.own.windows)
+
+
+def _day(time: int) -> str:
+    return f"{pd.Timestamp(time, unit='s'):%Y-%m-%d}"
 
 
 def _when(departure: Departure) -> str:

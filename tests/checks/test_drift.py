@@ -65,3 +65,11 @@ def test_the_units_that_a_feature_always_had_change_nothing(seed, scale, zero, i
     recent = recent.assign(dew=recent.dew + 20 * is_faulty)
     plain, converted = alerts_on(reference, recent), alerts_on((reference + zero) * scale, (recent + zero) * scale)
     assert [(alert.subject, alert.fault) for alert in plain] == [(alert.subject, alert.fault) for alert in converted]
+
+
+def test_an_offset_in_a_slow_series_shows_as_a_jump_and_one_wild_value_does_not():
+    walk = pd.DataFrame({"level": np.random.default_rng(0).normal(0, 0.1, 730).cumsum()})
+    reference, recent = walk[:365], walk[365:].reset_index(drop=True)
+    assert not alerts_on(reference, recent.assign(level=recent.level + 9 * (recent.index == 300)), DAY)
+    (alert,) = alerts_on(reference, recent.assign(level=recent.level + 1.5 * (recent.index >= 300)), DAY)
+    assert "jumped by +1." in alert.message
