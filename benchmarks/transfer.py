@@ -4,7 +4,10 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.cases import Case, data_folder
 from benchmarks.results import main
@@ -35,18 +38,33 @@ def errors(known, scored, sources, features):
     if case.sources.site.nunique() < 2 or not case.targets:
         return
     pooled = LGBMRegressor(verbose=-1).fit(case.sources[features].to_numpy(float), case.sources.y)
-    limits = (0, 1) if known.y.isin([0, 1]).all() else (-np.inf, np.inf)
+    limits, classifiers = (-np.inf, np.inf), {}
+    if known.y.isin([0, 1]).all():
+        logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1_000))
+        limits, classifiers = (0, 1), {"logistic": logistic, "boosted": LGBMClassifier(verbose=-1)}
+        for classifier in classifiers.values():
+            classifier.fit(case.sources[features], case.sources.y)
     for site, model, alone in zip(case.targets, case.fit(), case.fit(pooling="none"), strict=True):
         rows = scored[scored.site == site]
         if len(rows) >= 20:
+            time = rows.time if rows.time.notna().all() else None
             predictions = {
-                "drol": model.predict(rows[features], time=rows.time if rows.time.notna().all() else None),
+                **{name: each.predict_proba(rows[features])[:, 1] for name, each in classifiers.items()},
+                "drol": model.predict(rows[features], time=time),
                 "alone": alone.predict(rows[features]),
                 "pooled": pooled.predict(rows[features].to_numpy(float)).clip(*limits),
                 "constant": case.sources.groupby("site").y.mean().mean(),
             }
             squared = {name: np.mean((rows.y - values) ** 2) for name, values in predictions.items()}
-            yield {**squared, "expected": model.expected_rmse_}
+            interval = (
+                {} if classifiers else _interval_figures(rows.y, *model.predict_interval(rows[features], time=time).T)
+            )
+            yield {**squared, **interval, "expected": model.expected_rmse_}
+
+
+def _interval_figures(outcome, low, high):
+    needed = 2 * np.quantile(np.abs(outcome - (low + high) / 2), 0.9)
+    return {"covered": outcome.between(low, high).mean(), "width": np.mean(high - low) / needed}
 
 
 @cache
@@ -97,5 +115,28 @@ def expected():
     return pd.Series(figures).to_frame("measured")
 
 
+def intervals():
+    """90% intervals at the targets of the eight sets of numbers. Width is over what the target's own labels would give."""
+    results = measured().dropna(subset="covered")
+    figures = {
+        "targets": len(results),
+        "mean coverage": results.covered.mean(),
+        "targets covered 80% or more": (results.covered >= 0.8).mean(),
+        "median width": results.width.median(),
+    }
+    return pd.Series(figures).to_frame("measured")
+
+
+def chances():
+    """Mean Brier score at the targets, against two classifiers fitted to all the sources' rows."""
+    return (
+        measured()
+        .dropna(subset="logistic")
+        .groupby("task")[["drol", "logistic", "boosted"]]
+        .mean()
+        .map("{:.4f}".format)
+    )
+
+
 if __name__ == "__main__":
-    main(__doc__, [pooled, expected])
+    main(__doc__, [pooled, expected, intervals, chances])

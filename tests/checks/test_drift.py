@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.drift_cases import FAULTS, alerts_on, series
+from drol.checks.series import jump
 from drol.checks.windows import window_for
 from drol.maths.folds import DAY, WEEK, YEAR
 
@@ -68,8 +69,7 @@ def test_the_units_that_a_feature_always_had_change_nothing(seed, scale, zero, i
 
 
 def test_an_offset_in_a_slow_series_shows_as_a_jump_and_one_wild_value_does_not():
-    walk = pd.DataFrame({"level": np.random.default_rng(0).normal(0, 0.1, 730).cumsum()})
-    reference, recent = walk[:365], walk[365:].reset_index(drop=True)
-    assert not alerts_on(reference, recent.assign(level=recent.level + 9 * (recent.index == 300)), DAY)
-    (alert,) = alerts_on(reference, recent.assign(level=recent.level + 1.5 * (recent.index >= 300)), DAY)
-    assert "jumped by +1." in alert.message
+    walk = pd.Series(np.random.default_rng(0).normal(0, 0.1, 400).cumsum())
+    offset = walk + 1.5 * (walk.index >= 350)
+    assert jump(offset, [walk], 300) == (350, pytest.approx(1.5, abs=0.3))
+    assert jump(offset, [offset], 300) is jump(offset, [], 360) is jump(walk + 9 * (walk.index == 350), [], 300) is None
