@@ -116,7 +116,7 @@ def expected():
 
 
 def intervals():
-    """90% intervals at the targets of the eight sets of numbers. Width is over what the target's own labels would give."""
+    """90% intervals on the eight sets of numbers. Width is over what the target's own labels would give."""
     results = measured().dropna(subset="covered")
     figures = {
         "targets": len(results),

@@ -217,7 +217,9 @@ def test_parties_get_the_learned_level_and_lose_a_broken_source_but_share_no_mod
     (model,) = federation.hub.run("federate", "combine").json["models"]
     assert (model["weights"]["d"], model["pooling"]) == (0, 0) and 0.4 < model["expected_rmse"] < 0.8
     assert ("d", "source_labels") in {(alert["site"], alert["check"]) for alert in webhook.received}
-    assert federation.hub.predict(rows[rows.site == "t"]).prediction.mean() == pytest.approx(0, abs=0.1)
+    out = federation.hub.predict(rows[rows.site == "t"])
+    assert out.prediction.mean() == pytest.approx(0, abs=0.1)
+    assert 0.85 < out.y.between(out.prediction_low, out.prediction_high).mean() < 0.97
 
 
 def test_files_of_the_first_format_give_the_weights_that_they_did(make):

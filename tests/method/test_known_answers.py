@@ -153,3 +153,11 @@ def test_weight_ranges_hold_the_weight_and_narrow_with_more_rows():
     small, large = (fit(sources(rows=rows, noise=2)).diagnostics_ for rows in (150, 5000))
     assert ((small.weight_low <= small.weight) & (small.weight <= small.weight_high)).all()
     assert (large.weight_high - large.weight_low).mean() < 0.5 * (small.weight_high - small.weight_low).mean()
+
+
+def test_weight_ranges_hold_the_true_weights():
+    held = []
+    for draw in (simulate(seed, rows=500, target_rows=2000) for seed in range(15)):
+        found = DRoLRegressor(n_jobs=1).fit(draw.X, draw.y, site=draw.site, X_target=draw.X_target).diagnostics_
+        held += list((found.weight_low - 1e-6 <= draw.best_weights) & (draw.best_weights <= found.weight_high + 1e-6))
+    assert np.mean(held) >= 0.85
