@@ -100,7 +100,7 @@ def test_repeated_headers_are_left_out(tmp_path):
 
 def test_a_refusal_names_the_cause_and_the_flag(tmp_path):
     assert "column 'y' is missing" in init(tmp_path / "typo", ROWS.rename(columns={"y": "yy"}), code=2)[1].err
-    assert "has only text: high" in init(tmp_path / "text", ROWS.assign(y="high"), code=2)[1].err
+    assert "numbers or two labels, but has high" in init(tmp_path / "text", ROWS.assign(y="high"), code=2)[1].err
     rows = ROWS.assign(time=ROWS.time.dt.strftime("%y/%m/%d %H:%M"))
     assert "that is --date-order" in init(tmp_path / "open", rows, code=2)[1].err
     assert init(tmp_path, rows, "--date-order", "year_first")[1].json["times"]["first"] == "2015-03-01 00:00"

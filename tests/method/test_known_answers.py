@@ -150,7 +150,7 @@ def test_groups_keep_repeated_rows_out_of_their_own_score():
 
 
 def test_weight_ranges_hold_the_weight_and_narrow_with_more_rows():
-    small, large = (fit(sources(rows=rows, noise=2)).diagnostics_ for rows in (150, 5000))
+    small, large = (fit(sources(rows=rows, noise=2), target(rows=rows)).diagnostics_ for rows in (150, 5000))
     assert ((small.weight_low <= small.weight) & (small.weight <= small.weight_high)).all()
     assert (large.weight_high - large.weight_low).mean() < 0.5 * (small.weight_high - small.weight_low).mean()
 
