@@ -20,7 +20,7 @@ _FALSE_ALERTS = 0.05  # per site and run, shared among its features
 _TAIL_CAUTION = 10  # a short window has heavier tails than its few independent rows suggest
 _SPREAD_ROWS = 50  # in a tail
 _JUMP_WINDOWS = 2  # before the present one, in which a jump still counts
-_SHARED = {"level": 3.5, "spread": 8.0}  # beyond these, a change at most sources is no weather
+_SHARED = {"level": 3.5, "whole": 2.25, "spread": 8.0}  # beyond these, a change at most sources is no weather
 _CATEGORIES = 20  # the commonest of a feature, whose shares are checked
 _SHOWN_WINDOWS = 3
 _EFFECT_ROWS = 1_000
@@ -119,8 +119,13 @@ class Inputs:
     def _extreme(self, site: SiteSeries, windows: Windows, column: Column) -> Fault | None:
         view = replace(self._view(site, windows), sources=())
         _, like = reference_of(view.own.measure("level", column), windows)
-        level = view.level(column, _SHARED["level"]) if like else iter(())
-        return next(level, None) or next(view.spread(column, _SHARED["spread"]), None)
+        level = next(view.level(column, _SHARED["level"]), None) if like else None
+        # A slow series can differ from last year's by many of one window's deviations.
+        if level and abs(view.own.measure("level", column).now - (level.usual or 0)) > _SHARED["whole"] * np.nanstd(
+            column.of(site.past)
+        ):
+            return level
+        return next(view.spread(column, _SHARED["spread"]), None)
 
     def _view(self, site: SiteSeries, windows: Windows, *, is_tail: bool = False) -> View:
         others = [self._profile(source, windows) for source in self.sources if source is not site]
