@@ -20,7 +20,7 @@ _FALSE_ALERTS = 0.05  # per site and run, shared among its features
 _TAIL_CAUTION = 10  # a short window has heavier tails than its few independent rows suggest
 _SPREAD_ROWS = 50  # in a tail
 _JUMP_WINDOWS = 2  # before the present one, in which a jump still counts
-_SHARED = {"level": 3.5, "whole": 2.25, "spread": 8.0}  # beyond these, a change at most sources is no weather
+_SHARED = {"level": 3.5, "spread": 8.0}  # beyond these, a change at most sources is no weather
 _CATEGORIES = 20  # the commonest of a feature, whose shares are checked
 _SHOWN_WINDOWS = 3
 _EFFECT_ROWS = 1_000
@@ -120,11 +120,10 @@ class Inputs:
         view = replace(self._view(site, windows), sources=())
         _, like = reference_of(view.own.measure("level", column), windows)
         level = next(view.level(column, _SHARED["level"]), None) if like else None
-        # A slow series can differ from last year's by many of one window's deviations.
-        if level and abs(view.own.measure("level", column).now - (level.usual or 0)) > _SHARED["whole"] * np.nanstd(
-            column.of(site.past)
-        ):
-            return level
+        if level and level.usual is not None:  # a fault sets in at once, and a wet year in a running mean does not
+            largest_step = site.column(column.of).dropna().diff().abs().max()
+            if largest_step > abs(view.own.measure("level", column).now - level.usual) / 2:
+                return level
         return next(view.spread(column, _SHARED["spread"]), None)
 
     def _view(self, site: SiteSeries, windows: Windows, *, is_tail: bool = False) -> View:

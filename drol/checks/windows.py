@@ -24,6 +24,7 @@ _LOPSIDED = 0.12  # of a window: how far from its middle the middle of its rows 
 _FAULT_WINDOWS = 4
 _TRACKS = 0.25
 _CHANCE_WEIGHT = 3  # as so many observed departures
+_FREEDOM_ALONE = 6  # degrees, where chance is all there is to go by
 _MOST_SOURCES_WEIGHT = 4
 
 
@@ -164,8 +165,9 @@ class Departure:
         scales = np.array(
             [chance * np.clip(_independence(self.own, self.sources), _TRACKS, 1), _scale(earlier), 1.3 * disagreement]
         )
+        freedom = weights.sum() if weights[1:].any() else _FREEDOM_ALONE
         return bool(
-            abs(self.excess) > np.sqrt(np.average(scales**2, weights=weights)) * stats.t.isf(alpha / 2, weights.sum())
+            abs(self.excess) > np.sqrt(np.average(scales**2, weights=weights)) * stats.t.isf(alpha / 2, freedom)
         )
 
     def _earlier_departures(self, lag: int) -> Array:
