@@ -10,17 +10,18 @@ import numpy as np
 from drol.checks import drift, fit
 from drol.checks.findings import Finding
 from drol.checks.observed import SiteSeries
-from drol.checks.windows import MIN_ROWS
+from drol.checks.windows import MIN_ROWS, times_of
 from drol.errors import DataError
 from drol.io.store import model_name
 from drol.io.tables.dataset import Dataset
 from drol.io.workspace import Workspace
 from drol.maths import Array
+from drol.maths.folds import YEAR
 from drol.method.records import Mixture, RobustModel, SourceModel
 from drol.method.weighing import Sources
 from drol.names import key
 from drol.operations.feeds import check_feed
-from drol.operations.recent import Reading, moment_of
+from drol.operations.recent import Reading, moment_of, seconds
 from drol.project.history import Version, active_targets
 from drol.rows.table import Table
 
@@ -75,6 +76,7 @@ class Monitor:
             yield Finding(site, label_check, "unknown", "No model serves this site's recent rows. Run `drol run`.")
             return
         if version := self.workspace.serving(site).model_at(time):
+            rows = _before_fit(rows, version, time)
             yield self._check_weights(version, model, self._as_read_by(model, rows.recent, rows.dated))
         own = (self._source_labels if rows.is_source else self._predicted)(rows, time)
         others = [self._source_labels(source, time) for source in seen.sources[:_MOST_COMPARED] if source is not rows]
@@ -151,3 +153,11 @@ class Monitor:
         samples = [self.store.table(source.sample) for source in build.sources]
         models, shared = self.store.source_models(build.models), self.store.shared_model(build.shared)
         return Sources.of(models, samples, build.schema, shared)
+
+
+def _before_fit(rows: SiteSeries, version: Version, now: datetime) -> SiteSeries:
+    """A model that has served for a year is judged by the past it was fitted to, or its decay would become the norm."""
+    if not rows.dated or version.fit.reach is None or seconds(now) - seconds(version.fit.reach) < YEAR:
+        return rows
+    known = rows.past.take(times_of(rows.past) <= seconds(version.fit.reach))
+    return replace(rows, past=known) if len(known.labelled()) >= MIN_ROWS else rows

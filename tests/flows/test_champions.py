@@ -78,9 +78,8 @@ def test_with_one_period_a_rollback_moves_predict_weights_monitor_and_evaluate(m
     assert project.mlflow_model("test-t@all").predict(SUMMER) == pytest.approx(first.prediction.to_numpy())
     scores = pd.DataFrame(project.run("evaluate").json).query("method == 'drol'").set_index("target").rmse
     assert scores["t"] > 45 and scores["s"] < 1
-    assert ("t", "reward") in {
-        (f["site"], f["check"]) for f in project.run("monitor", code=3).json if f["status"] == "alert"
-    }
+    said = {f["site"]: f["message"] for f in project.run("monitor").json if f["check"] == "reward"}
+    assert float(said["t"].split()[1]) > 45 and float(said["s"].split()[1]) < 1
 
 
 def test_another_outcome_never_mixes_with_the_old_one(project):

@@ -149,9 +149,9 @@ def test_a_feature_is_added_and_removed_while_champions_serve(project):
 
     project.run("rollback", "t")
     assert project.champion() == "2016-summer-forward"
-    for rows in (coming, coming.drop(columns="x")):
+    for rows, inputs in ((coming, "ok"), (coming.drop(columns="x"), "alert")):
         found = project.run("monitor", project.write(rows, "recent.csv"), code=3).json
-        assert {row["check"]: row["status"] for row in found} == {"inputs": "ok", "weights": "ok", "reward": "alert"}
+        assert {row["check"]: row["status"] for row in found} == {"inputs": inputs, "weights": "ok", "reward": "alert"}
 
     project.write(network(start="2017-06-01", rows=40), "data/lost.parquet")
     assert "lost.parquet: column 'x' is missing" in project.refused("validate")

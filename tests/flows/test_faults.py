@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from tests import samples
-from tests.harness import Project, background, free_port, shell, until
+from tests.harness import Project, background, forget_mlflow, free_port, shell, until
 
 ROWS = samples.network()
 
@@ -52,7 +52,7 @@ def test_a_full_disk_at_any_write_then_the_same_command(make, unbroken, monkeypa
 
 @pytest.mark.parametrize(
     "call",
-    ["log_batch", "log_artifacts", "create_model_version", "set_registered_model_alias", "set_model_version_tag"],
+    ["log_batch", "log_artifacts", "create_model_version", "set_registered_model_alias", "log_text"],
 )
 def test_mlflow_failing_midway_then_the_same_command(make, unbroken, monkeypatch, call):
     project, real = make(ROWS), getattr(MlflowClient, call)
@@ -111,6 +111,7 @@ def test_every_command_works_after_a_move(make, tmp_path):
     old = make(ROWS)
     old.run("run")
     moved = Project(shutil.move(old.folder, tmp_path / "a new place"))
+    forget_mlflow()
     assert moved.run("backfill").json["registered"] == 0
     for command in ("validate", "weights", "evaluate", "monitor", "report"):
         moved.run(command)
