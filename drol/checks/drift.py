@@ -22,7 +22,6 @@ _SPREAD_ROWS = 50  # in a tail
 _JUMP_WINDOWS = 2  # before the present one, in which a jump still counts
 _SHARED = {"level": 3.5, "spread": 8.0}  # beyond these, a change at most sources is no weather
 _CATEGORIES = 20  # the commonest of a feature, whose shares are checked
-_SHOWN_WINDOWS = 3
 _EFFECT_ROWS = 1_000
 
 Predictor = Callable[[Table], Array]  # in the outcome's units
@@ -133,7 +132,7 @@ class Inputs:
         return View(own, others, rows, _FALSE_ALERTS / len(self.features) / (_TAIL_CAUTION if is_tail else 1))
 
     def _trace(self, site: SiteSeries, windows: Windows, fault: Fault) -> Trace:
-        since, shown = windows.start - _SHOWN_WINDOWS * windows.length, fault.shown or fault.column.of
+        since, shown = windows.shown_since, fault.shown or fault.column.of
         others = [source.column(shown, since) for source in self.sources if source is not site]
         label = fault.label.replace("{feature}", self.features[fault.column.position], 1)
         label = label or self.features[fault.column.position]

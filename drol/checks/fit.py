@@ -20,7 +20,6 @@ _ERROR_GROWTH = 2.0  # times the RMSE
 _LINK_LOST = (0.5, 0.15)  # the correlation of labels and predictions falls from above the first to below the second
 _PREDICTION_CHANGE = 0.5  # standard deviations of the predictions
 _FEW_INDEPENDENT = 6
-_SHOWN_WINDOWS = 3
 _ADVICE = "Check this site's labels and features; if they are right, retrain."
 
 
@@ -82,7 +81,7 @@ def check_labels(check: str, own: Errors, sources: Sequence[Errors]) -> Finding:
         return 1 / np.sqrt(independent_rows(_errors(recent), _errors(own.window(found.reference))))
 
     def alert(fault: str, found: Departure, text: str) -> Finding:
-        since = own.windows.start - _SHOWN_WINDOWS * own.windows.length
+        since = own.windows.shown_since
         shown = [each.sizes(since) for each in (own, *sources)]
         usual = float(np.abs(own.in_own_units(own.window(found.reference))).mean())
         trace = Trace.of("Absolute error", shown[0], shown[1:], own.windows.start, dated=own.rows.dated, usual=usual)

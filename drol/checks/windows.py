@@ -19,6 +19,7 @@ MIN_ROWS = 10
 _SHORTEST = 30 * DAY
 _STEPS = (12, 45)  # the fewest rows in a window, and those wanted if they fit in a year
 _HISTORY = (3 * YEAR, 10)  # seconds, and windows if that is longer
+_SHOWN_WINDOWS = 3
 _MOST_PER_YEAR = 24
 _LOPSIDED = 0.12  # of a window: how far from its middle the middle of its rows may lie
 _FAULT_WINDOWS = 4
@@ -72,6 +73,11 @@ class Windows:
             stride, per_year = max(length / 2, (past[1] - past[0]) / _MOST_PER_YEAR), 0
         nearest, farthest = (middle - past[1] - length / 2) / stride, (middle - past[0] + length / 2) / stride
         return cls(start, end, length, stride, range(int(np.ceil(nearest)), int(farthest) + 1), per_year)
+
+    @property
+    def shown_since(self) -> int:
+        """Where an alert's picture begins."""
+        return self.start - _SHOWN_WINDOWS * self.length
 
     @cached_property
     def middles(self) -> Array:

@@ -176,11 +176,9 @@ class Training:
         unfitted = Estimators((settings.learner,), self.schema.features, self.schema.spellings)
         if self.site is not None and not is_classifier(settings.learner):
             response = within_sites(response, self.site) + response.mean()
-        inputs = unfitted.inputs(design, self.rows)
+        inputs, weight = unfitted.inputs(design, self.rows), self._weight
         for training in map(np.flatnonzero, splits.training):
-            if (
-                weight := self._weight
-            ) is not None:  # resampling weights any learner, whether or not it takes sample weights
+            if weight is not None:  # resampling weights any learner, whether or not it takes sample weights
                 chances = weight[training] / weight[training].sum()
                 training = np.random.default_rng(settings.random_state).choice(training, len(training), p=chances)
             varies = np.ptp(response[training]) > 0  # a classifier refuses a single class

@@ -53,10 +53,9 @@ class Rivals:
     def errors(self, version: Version, measured: Measured) -> dict[str, float]:
         """By rival, the RMSE. None has one if a later fit has replaced the rows."""
         build = self._builds.get(version.fit.label)
-        target = build.target(version.site) if build else None
-        if not (target and target.rows and target.mixture == version.mixture):
+        if not (rows := build.rows_behind(version.site, version.mixture) if build else None):
             return {}
-        known = self._store.table(target.rows.fit_labels) if target.rows.fit_labels else None
+        known = self._store.table(rows.fit_labels) if rows.fit_labels else None
         site, rivals = Site(version.site, measured.labels, measured.labels, known), self._fitted(version.fit.label)
         return {
             name: score_rival(measured.mixture, site, each, on_model_scale=False).rmse for name, each in rivals.items()

@@ -139,12 +139,12 @@ class Monitor:
         """Solve again, for the recent rows, with all else as it was."""
         site, settings = version.site, self.config.settings
         build = next((build for build in self.builds if build.fit.label == version.fit.label), None)
-        target = build.target(site) if build else None
+        rows = build.rows_behind(site, version.mixture) if build else None
         outdated = any(name.startswith("model.") for name in version.fit.terms.changes(self.config.terms))
-        if not (build and target and target.rows) or target.mixture != version.mixture or outdated:
+        if not (build and rows) or outdated:
             message = "The model in use is not the latest fit under this config, so its weights are not checked."
             return Finding(site, "weights", "unknown", message)
-        labels = self.store.table(target.rows.fit_labels) if target.rows.fit_labels else None
+        labels = self.store.table(rows.fit_labels) if rows.fit_labels else None
         evidence = self._held_out(build.fit.label).evidence(recent.unlabelled(), settings, labels)
         return fit.check_weights(site, model, evidence.combine(build.schema, settings), evidence.models, recent)
 

@@ -136,6 +136,11 @@ class Build:
     def target(self, site: str) -> TargetModel | None:
         return next((target for target in self.targets if key(target.site) == key(site)), None)
 
+    def rows_behind(self, site: str, mixture: str) -> TargetRows | None:
+        """The rows that this mixture was weighed for. None if a later fit replaced it, or they stayed at their site."""
+        target = self.target(site)
+        return target.rows if target and target.mixture == mixture else None
+
     def stored_rows(self, site: str, *, labelled: bool = False) -> str | None:
         """The store name of the site's rows, be it a source or a target. A target's `labelled` ones, if it has any."""
         target = self.target(site)

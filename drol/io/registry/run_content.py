@@ -96,10 +96,9 @@ def of_version(version: Version, mixture: Mixture, build: Build | None, store: S
 
 def stored_importances(store: Store, version: Version, build: Build | None) -> dict[str, float]:
     """The greatest first. Empty unless the build still has the rows that the version was weighed for."""
-    target = build.target(version.site) if build else None
-    if not (target and target.rows and target.mixture == version.mixture):
+    if not (rows := build.rows_behind(version.site, version.mixture) if build else None):
         return {}
-    shares = importances(store.robust_model(version.mixture), store.table(target.rows.covariates))
+    shares = importances(store.robust_model(version.mixture), store.table(rows.covariates))
     return dict(Counter(shares).most_common())
 
 
