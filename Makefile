@@ -21,6 +21,7 @@ lint: .venv/.dev
 
 studies: .venv/.benchmarks
 	$(BIN)/python -m benchmarks.transfer
+	$(BIN)/python -m benchmarks.readings
 	$(BIN)/python -m benchmarks.studies
 
 benchmarks: .venv/.benchmarks

@@ -67,22 +67,23 @@ def _interval_figures(outcome, low, high):
     return {"covered": outcome.between(low, high).mean(), "width": np.mean(high - low) / needed}
 
 
-@cache
-def measured():
-    rows = []
+def tasks():
+    """Each draw's name and seed, its known and its scored rows, its sources and its features."""
     for path in sorted((data_folder() / "arena").glob("*.parquet")):
         whole = pd.read_parquet(path)
         features = [name for name in whole if name not in ("site", "time", "y")]
         whole = whole.astype(dict.fromkeys([*features, "y"], float))
         for seed in SEEDS:
             frame, sources = draw(whole, seed)
-            tasks = {path.stem: (frame, frame)}
+            yield path.stem, seed, frame, frame, sources, features
             if "time" in whole:
                 is_later = frame.time > frame.time.quantile(1 - _LATER)
-                tasks[f"{path.stem}, later days"] = (frame[~is_later], frame[is_later])
-            for task, (known, scored) in tasks.items():
-                rows += [{"task": task, "seed": seed, **row} for row in errors(known, scored, sources, features)]
-    return pd.DataFrame(rows)
+                yield f"{path.stem}, later days", seed, frame[~is_later], frame[is_later], sources, features
+
+
+@cache
+def measured():
+    return pd.DataFrame({"task": task, "seed": seed, **row} for task, seed, *rest in tasks() for row in errors(*rest))
 
 
 def pooled():

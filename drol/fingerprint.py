@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 import numpy as np
 
 # Raise this whenever the same rows and settings would give different numbers: stored fits are then redone.
-METHOD_VERSION = 3
+METHOD_VERSION = 4
 
 
 def fingerprint(*parts: object) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task
@@ -79,7 +80,8 @@ def fit_sources(config: Config, pool: Workers, fit: Fit, rows: Ingested) -> tupl
     build = Build(fit, rows.schema, rows.sources, names, (), rows.validation, shared, broken, METHOD_VERSION)
     if shared and not store.is_sound(shared):
         results([pool.submit(stages.fit_shared, config, build, 1 if config.dask else pool.count)])
-    return build, len(missing)
+    (network,) = results([pool.submit(stages.fit_network, config, build)])
+    return replace(build, network=network), len(missing)
 
 
 def weigh_targets(

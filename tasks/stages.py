@@ -8,6 +8,8 @@ from drol.io import codec
 from drol.io.store import SCRATCH, Store, model_name
 from drol.method import pooling, stages
 from drol.method.combining import combine
+from drol.method.networking import Neighbours
+from drol.method.readings import Network
 from drol.method.records import Correction, SourceModel, TargetSummary
 from drol.method.shared import SharedModel
 from drol.project.config import Config
@@ -55,6 +57,13 @@ def fit_shared(config: Config, build: Build, threads: int) -> None:
 
 
 @task
+def fit_network(config: Config, build: Build) -> Network | None:
+    store, (fitted, shared) = Store.of(config), _models(config, build)
+    sources = {source.site: store.table(source.rows) for source in build.sources}
+    return Neighbours(fitted, sources, build.schema, config.settings, shared).network
+
+
+@task
 def summarise_targets(config: Config, build: Build, targets: Sequence[TargetRows]) -> list[str]:
     store, (fitted, shared), names = Store.of(config), _models(config, build), []
     for target in targets:
@@ -86,7 +95,9 @@ def combine_targets(
     store, (fitted, shared), done = Store.of(config), _models(config, build), []
     for target, summary, bundles in work:
         corrections = [codec.expect(each, Correction) for bundle in bundles for each in store.get(bundle, tuple)]
-        model = combine(fitted, store.get(summary, TargetSummary), corrections, build.schema, config.settings, shared)
+        model = combine(
+            fitted, store.get(summary, TargetSummary), corrections, build.schema, config.settings, shared, build.network
+        )
         name = mixture_name(config, build.schema, build.models, target)
         done.append(scored(config, target, store.put(name, model.mixture)))
     return done

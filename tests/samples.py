@@ -56,6 +56,13 @@ def weather(sites, days):
     return pd.concat(parts, ignore_index=True)
 
 
+def shocked(sites="abcdet", rows=900, size=2.0, start="2015-03-01", **options):
+    """Hourly sites with features of their own, and one shock an hour that no feature tells."""
+    parts = [site_rows(site, SLOPE, rows, noise=0.3, step="h", start=start, **options) for site in sites]
+    shock = np.random.default_rng(list(start.encode())).normal(0, size, rows)
+    return pd.concat([own.assign(y=own.y + shock + at / 10) for at, own in enumerate(parts)], ignore_index=True)
+
+
 def seasonal(site, days=800, swing=3.0):
     own = site_rows(site, (1, 0, 0), 4 * days)
     summer, clock = np.sin(2 * np.pi * own.time.dt.day_of_year / 365), own.time.dt

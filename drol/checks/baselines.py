@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from lightgbm import LGBMRegressor
 
 from drol import limits
 from drol.maths import Array
+from drol.maths.readings import nearest
 from drol.method.learners import FoldModels, cross_fit
 from drol.method.ratios import estimate_ratio
 from drol.method.records import SourceModel
@@ -27,6 +29,18 @@ def constant(sources: Sequence[Table], schema: Schema) -> Predictor:
     """The mean of the sources' means, in the outcome's units."""
     mean = np.mean([schema.to_own_units(own.outcome).mean() for own in sources])
     return lambda at: np.full(len(at), mean)
+
+
+def same_time_mean(sources: Sequence[Table], schema: Schema, step: int) -> Predictor:
+    """The plain mean of the sources' labels at each row's time, in the outcome's units; `constant` if there is none."""
+    by_time = [pd.Series(schema.to_own_units(own.outcome)).groupby(own.time).mean() for own in sources]
+    otherwise = constant(sources, schema)
+
+    def predict(at: Table) -> Array:
+        found = [np.append(own, np.nan)[nearest(np.asarray(at.time), own.index.to_numpy(), step)] for own in by_time]
+        return pd.DataFrame(np.transpose(found)).mean(axis=1).fillna(pd.Series(otherwise(at))).to_numpy()
+
+    return predict
 
 
 def default_lightgbm(sources: Sequence[Table], schema: Schema) -> Predictor:

@@ -6,13 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from drol.checks.baselines import Baselines, Predictor, constant, default_lightgbm
+from drol.checks.baselines import Baselines, Predictor, constant, default_lightgbm, same_time_mean
 from drol.checks.evaluation import Evaluation, Score, score, score_model
 from drol.maths import Array
 from drol.maths.priors import WHOLE_SIMPLEX
 from drol.maths.problem import RADII
+from drol.method.networking import Neighbours
 from drol.method.pooling import fit_shared
-from drol.method.records import Mixture, RobustModel, SourceModel
+from drol.method.readings import Series
+from drol.method.records import Mixture, SourceModel
+from drol.method.robust import RobustModel
 from drol.method.settings import Ball, Settings
 from drol.method.shared import SharedModel
 from drol.method.weighing import Sources
@@ -55,19 +58,25 @@ class Comparison:
         self._baselines = Baselines(rows, models, schema, settings)
         self._sources = Sources.of(models, rows, schema, shared or fit_shared(models, sources, schema, settings))
         self._plain = {"constant": constant(rows, schema), "lightgbm": default_lightgbm(rows, schema)}
-        self._earlier = earlier
+        self._earlier, self._readings = earlier, {model.site: sources[model.site] for model in models}
+        self._series: dict[tuple[object, ...], Mapping[str, Series]] = {}
+        self._neighbours = Neighbours(models, sources, schema, settings, self._sources.shared)
+        if self._neighbours.step:
+            self._plain["same_time_mean"] = same_time_mean(rows, schema, self._neighbours.step)
         if earlier:
             self._plain["lightgbm on all history"] = default_lightgbm([*earlier, *rows], schema)
 
     def run(self, site: Site) -> Scored:
         schema, settings = self._schema, self._settings
         evidence = self._sources.evidence(site.covariates, settings, site.fit_labels)
-        model, plain = site.model or evidence.combine(schema, settings), dict(self._plain)
-        scores = {"drol": self._of_model(model, site.labels)}
-        if site.served:
-            scores["served"] = self._of_model(site.served, site.labels)
-            if self._earlier:
-                plain["pooled_before"] = self._pooled_before
+        model, plain = site.model or evidence.combine(schema, settings, self._neighbours.network), dict(self._plain)
+        scores = {}
+        for method, own in {"drol": model, **({"served": site.served} if site.served else {})}.items():
+            scores[method] = self._of_model(own, site.labels)
+            if self._neighbours.step:
+                scores[f"{method}_readings"] = self._of_model(self._with_readings(own), site.labels)
+        if site.served and self._earlier:
+            plain["pooled_before"] = self._pooled_before
         for method, predict in self._baselines.for_target(site.covariates).items():
             scores[method] = score_rival(model.mixture, site, predict, on_model_scale=True)
         for method, predict in plain.items():
@@ -79,6 +88,14 @@ class Comparison:
             for radius in RADII
         }
         return Scored(scores, by_radius)
+
+    def _with_readings(self, model: RobustModel) -> RobustModel:
+        """Targets whose models share their sources share the work."""
+        identity, adopt = (bool(model.mixture.link), *model.mixture.models.values()), model.mixture.schema.adopt
+        if identity not in self._series:
+            rows = {site: adopt(own, self._schema) for site, own in self._readings.items()}
+            self._series[identity] = model.with_readings(rows).readings
+        return replace(model, readings=self._series[identity])
 
     @cached_property
     def _pooled_before(self) -> Predictor:

@@ -8,7 +8,8 @@ import numpy as np
 from drol.maths import Array
 from drol.maths.reward import block_standard_error
 from drol.method.ratios import estimate_ratio
-from drol.method.records import Mixture, RobustModel, SourceModel
+from drol.method.records import Mixture, SourceModel
+from drol.method.robust import RobustModel
 from drol.method.settings import Settings
 from drol.rows.table import Table
 

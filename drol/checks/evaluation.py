@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from drol.maths import Array
 from drol.maths.reward import reward_terms
-from drol.method.records import COVERAGE, Mixture, RobustModel
+from drol.method.records import COVERAGE, Mixture
+from drol.method.robust import RobustModel
 from drol.rows.table import Table
 
 METHODS = {
@@ -21,6 +22,9 @@ METHODS = {
     "group_dro": "Group DRO",
     "served": "Served",
     "pooled_before": "Pooled, on earlier periods",
+    "drol_readings": "DRoL, with readings",
+    "served_readings": "Served, with readings",
+    "same_time_mean": "Mean of the readings",
 }
 _WHERE_KNOWN = ("coverage", "width", "auc", "brier", "calibration")
 
@@ -72,11 +76,14 @@ def score(mixture: Mixture, labels: Table, prediction: Array, in_own_units: Arra
 
 def score_model(model: RobustModel, labels: Table) -> Score:
     """Of one of drol's own models, and its intervals."""
-    mixture, prediction = model.mixture, model.predict_table(labels)
-    found, observed = score(mixture, labels, prediction), mixture.schema.to_own_units(labels.outcome)
+    mixture, predicted = model.mixture, model.predict_fully(labels, coverage=COVERAGE)
+    found, observed = (
+        score(mixture, labels, predicted.scaled, predicted.values),
+        mixture.schema.to_own_units(labels.outcome),
+    )
     if mixture.miss_quantiles is None or mixture.is_probability:
         return found
-    low, high = model.interval(labels, prediction, COVERAGE).T
+    low, high = predicted.bounds.T
     return replace(
         found, coverage=float(np.mean((low <= observed) & (observed <= high))), width=float(np.mean(high - low))
     )

@@ -12,7 +12,8 @@ from drol.checks.observed import SiteSeries
 from drol.checks.verdict import figure
 from drol.checks.windows import MIN_ROWS, Departure, Measure, Windows, independent_rows
 from drol.maths import Array
-from drol.method.records import RobustModel, SourceModel
+from drol.method.records import SourceModel
+from drol.method.robust import RobustModel
 from drol.rows.table import Table
 
 _FALSE_ALERTS = 0.02

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from drol.checks.windows import Windows, times_of, usual_step
+from drol.checks.windows import Windows, times_of
 from drol.maths import Array
-from drol.maths.folds import WEEK
+from drol.maths.folds import WEEK, usual_step
 from drol.rows.table import Table
 
 _TAIL_ROWS = 14

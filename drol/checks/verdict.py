@@ -36,7 +36,9 @@ def verdict(evaluations: Sequence[Evaluation]) -> str:
             f"Its {COVERAGE:.0%} intervals held {covered.mean():.0%} of the labels, "
             f"and {by_site.min():.0%} at the worst site."
         )
-    return " ".join([*sentences, *_advice(evaluations, rows[rows.method == judged], outcome)])
+    return " ".join(
+        [*sentences, *_advice(evaluations, rows[rows.method == judged], outcome), *_on_readings(errors, judged)]
+    )
 
 
 def _basis(evaluations: Sequence[Evaluation]) -> str:
@@ -89,6 +91,21 @@ def _advice(evaluations: Sequence[Evaluation], rows: pd.DataFrame, outcome: Outc
         change = "Removing `model.prior`" if radius == "simplex" else f"`model.prior: {{radius: {radius}}}`"
         labels = ", with `model.use_target_labels: true`," if uses_labels else ""
         yield f"{change}{labels} would lower DRoL's RMSE to {figure(by_radius.min())}."
+
+
+def _on_readings(errors: pd.DataFrame, judged: str) -> Iterator[str]:
+    if (live := f"{judged}_readings") not in errors:
+        return
+    means = errors[[judged, live, "same_time_mean"]].dropna().groupby("period").mean().mean()
+    plain = f"their plain mean gives {figure(means['same_time_mean'])}"
+    if means[live] < (1 - _TIE) * means[judged]:
+        yield (
+            f"Sending readings would pay: with the sources' labels of the same times, the RMSE is "
+            f"{figure(means[live])}, {1 - means[live] / means[judged]:.0%} lower, and {plain}. "
+            "Put their rows in the input of `drol predict`."
+        )
+    else:
+        yield f"The sources' readings at the same times would not pay: the RMSE is {figure(means[live])}, and {plain}."
 
 
 def _count(number: int, noun: str) -> str:

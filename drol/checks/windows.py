@@ -29,12 +29,6 @@ _FREEDOM_ALONE = 6  # degrees, where chance is all there is to go by
 _MOST_SOURCES_WEIGHT = 4
 
 
-def usual_step(time: Array) -> int:
-    """The seconds between a site's rows; 0 if there is only one time."""
-    distinct = np.unique(time)
-    return int(np.median(np.diff(distinct))) if len(distinct) > 1 else 0
-
-
 def window_for(step: int) -> int:
     """30 days of hourly rows, 45 daily or weekly ones, or a year of monthly ones."""
     return max(_SHORTEST, _STEPS[0] * step - step // 4, min(_STEPS[1] * step, YEAR))

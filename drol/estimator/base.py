@@ -15,17 +15,20 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from drol import limits
-from drol.errors import DataError, DrolWarning
+from drol.errors import DataError, DrolWarning, listing
 from drol.maths import Array
 from drol.method import stages
 from drol.method.importance import importances
+from drol.method.networking import Neighbours
 from drol.method.pooling import fit_shared
+from drol.method.robust import Predicted, RobustModel
 from drol.method.settings import Ball, Settings
 from drol.method.weighing import Sources
 from drol.names import key, shown
 from drol.parallel import cores, serial_blas, thread_pool, threads_each
 from drol.rows import arguments
 from drol.rows.schema import Schema, find_categorical, refuse_identifiers
+from drol.rows.sites import rows_by_site
 from drol.rows.table import Table, stack
 
 _IMPORTANCE_PREDICTIONS = 20_000
@@ -63,6 +66,7 @@ class DRoL(BaseEstimator, ABC):
 
     weights_: pd.Series
     _diagnostics: pd.DataFrame | None
+    _readings: dict[str, Table] | None
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ["site", "time", "group", "X_target", "y_target", "time_target"], True
     )
@@ -185,6 +189,33 @@ class DRoL(BaseEstimator, ABC):
             settings.prior.require_known(list(self._labels))
         return copy.copy(self)._weigh(*self._target_table(X_target, y_target, time, settings), settings)
 
+    def with_readings(self, X: Any, y: Any, *, site: Any, time: Any) -> Self:
+        """A copy whose predictions use these labelled rows of the sources, each at its own time. Nothing is refitted.
+
+        Rows of any other site are ignored. They replace the readings of an earlier call.
+        """
+        check_is_fitted(self)
+        frame, live = self._as_frame(X), copy.copy(self)
+        if self._sources.held_out[0].rows.time is None:
+            raise DataError("Readings are matched by time, and this model was fitted without. Pass `time` to `fit`.")
+        site, y, time = (
+            arguments.per_row(name, given, len(frame)) for name, given in (("site", site), ("y", y), ("time", time))
+        )
+        by_source = {name: rows for name, rows in rows_by_site(site).items() if name in map(key, self._labels)}
+        if len(frame) and not by_source:
+            message = f"No reading is of a source ({listing(self._labels)}), so none is used."
+            warnings.warn(message, DrolWarning, stacklevel=2)
+        schema, seconds, live._readings = self._schema.spelled_for(frame), arguments.seconds_of(time), {}
+        with serial_blas():
+            if network := self._neighbours.network:
+                for name, rows in by_source.items():
+                    outcome = self._outcome("y_now", y.take(rows), len(rows), [])
+                    live._readings[name] = network.encode(
+                        schema, schema.clean(frame.take(rows)), outcome, seconds[rows]
+                    )
+            live._model = live._combined()
+        return live
+
     @property
     def feature_importances_(self) -> Array:
         check_is_fitted(self)
@@ -203,12 +234,25 @@ class DRoL(BaseEstimator, ABC):
     def _outcome(self, name: str, y: Any, rows: int, notes: list[str]) -> Array:
         """The argument of that name as numbers, and NaN where unknown."""
 
-    def _serve(self, X: Any, time: Any, coverage: float | None = None) -> Array:
+    def _serve(self, X: Any, time: Any, coverage: float | None = None) -> Predicted:
         check_is_fitted(self)
         frame = self._as_frame(X)
+        if time is None and self._readings is not None:
+            raise DataError("Readings are matched by time. Pass `time`, or use the model without `with_readings`.")
         rows = self._schema.encode(frame, time=arguments.times(time, len(frame)))
         with serial_blas():
             return self._model.serve(rows, cores(self.n_jobs), coverage=coverage)
+
+    def _combined(self) -> RobustModel:
+        network = self._neighbours.network if self._readings else None
+        model = self._evidence.combine(self._schema, self._weighed_with, network)
+        if not (self._readings and (link := model.mixture.link)):
+            return model
+        model, time = model.with_readings(self._readings, cores(self.n_jobs)), self._target.time
+        first, last = self._neighbours.span
+        if time is None or not first <= np.median(time) <= last:
+            link = link.for_rows_of_unknown_time(model.readings, self._target)
+        return replace(model, mixture=replace(model.mixture, link=link))
 
     def _settings(self) -> Settings:
         values = {field.name: getattr(self, field.name) for field in fields(Settings)}
@@ -236,13 +280,15 @@ class DRoL(BaseEstimator, ABC):
                 return stages.hold_out(name, samples[name], models, self._schema, predictions, shared)
 
             self._sources = Sources(list(pool.map(hold_out, samples)), shared)
+        self._neighbours, self._readings = Neighbours(models, sources, self._schema, settings, shared), None
 
     def _weigh(self, target: Table, target_notes: list[str], settings: Settings) -> Self:
         labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)
         with thread_pool(self.n_jobs) as pool:
             self._target = stages.target_sample(target.canonical())
             self._evidence = self._sources.evidence(self._target, settings, labels, pool)
-            self._model, self._weighed_with = self._evidence.combine(self._schema, settings), settings
+            self._weighed_with = settings
+            self._model = self._combined()
         mixture = self._model.mixture
         index = pd.Index([self._labels[name] for name in mixture.models], name="source")
         self._diagnostics = None

@@ -32,7 +32,7 @@ class DRoLClassifier(ClassifierMixin, DRoL):
 
     def predict_proba(self, X: Any, *, time: Any = None) -> Array:
         """(n, 2), in the order of `classes_`."""
-        chance = np.clip(self._serve(X, time)[:, 0], _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        chance = np.clip(self._serve(X, time).values, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
         return np.column_stack([1 - chance, chance])
 
     def predict(self, X: Any, *, time: Any = None) -> Array:

@@ -16,11 +16,11 @@ class DRoLRegressor(RegressorMixin, DRoL):
 
     def predict(self, X: Any, *, time: Any = None) -> Array:
         """With `time`, rows of days that no source covered get nothing that was learned for those that they did."""
-        return self._serve(X, time)[:, 0]
+        return self._serve(X, time).values
 
     def predict_interval(self, X: Any, coverage: float = COVERAGE, *, time: Any = None) -> Array:
         """(n, 2) bounds that hold about that share of the target's outcomes, as left-out sources show."""
-        return self._serve(X, time, coverage)[:, 1:]
+        return self._serve(X, time, coverage).bounds
 
     def _outcome(self, name: str, y: Any, rows: int, notes: list[str]) -> Array:
         return arguments.without_placeholders(f"`{name}`", arguments.numbers(name, y, rows), notes)

@@ -28,7 +28,7 @@ from drol.method.notes import Note
 
 T = TypeVar("T")
 
-FORMAT = 4
+FORMAT = 5
 _PACKAGE = __name__.partition(".")[0]  # a registered model carries the library under another name
 _MAGIC = "drol-record"
 _CHECKSUM_LINE = 66  # a space, 64 hex digits and a line end
@@ -46,6 +46,8 @@ _HOMES = {
     "io.pyfunc": ["Clock"],
     "method.shared": ["Placement", "Relative", "SharedModel"],
     "maths.retransform": ["MeanCurve"],
+    "method.readings": ["Link", "Network"],
+    "maths.readings": ["Agreement", "Trust"],
     "method.notes": ["Note"],
     "method.learners": ["Estimators", "FoldModels"],
     "maths.folds": ["FoldPlan"],

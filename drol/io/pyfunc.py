@@ -1,7 +1,7 @@
 """What MLflow loads: a folder of the store's own records. It imports nothing from MLflow and holds no pickle."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,31 +12,34 @@ import pandas as pd
 from drol.errors import DataError, DrolWarning, listing
 from drol.io import codec
 from drol.maths import Array
-from drol.method.records import Mixture, RobustModel
+from drol.method.records import Mixture
+from drol.method.robust import RobustModel
 from drol.names import key
 from drol.parallel import cores
 from drol.rows.schema import locate
+from drol.rows.sites import rows_by_site
 from drol.rows.times import read_clock
 
 MIXTURE_FILE, CLOCK_FILE = "mixture.drol", "clock.drol"
-PREDICTED = ("prediction", "prediction_low", "prediction_high")
+PREDICTED = ("prediction", "prediction_low", "prediction_high", "readings")
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Clock:
-    """How to read a row's time, and the seconds between which a row without one is taken to lie."""
+    """How to read a row's time and tell a reading, and the seconds between which a row with no time is taken to lie."""
 
     columns: tuple[str, ...]
     timezone: str
     date_order: str | None
     span: tuple[int, int]
     pattern: str | None = None
+    site: tuple[str, ...] = ()
+    outcome: str = ""
 
     def read(self, frame: pd.DataFrame) -> Array:
-        if not self.columns or not set(map(key, self.columns)) <= set(map(key, frame.columns)):
+        if not (parts := _columns(frame, self.columns)):
             return np.full(len(frame), "NaT", "datetime64[s]")
-        parts = [frame.iloc[:, at].reset_index(drop=True) for at in locate(frame.columns, self.columns).values()]
         return read_clock(parts, self.timezone, self.date_order, self.pattern).to_numpy("datetime64[s]")
 
 
@@ -45,10 +48,10 @@ class Predictor:
         self.model, self.clock = model, clock
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Array | pd.DataFrame:
-        """With the parameter `interval`, such as 0.9, a frame that also has each row's bounds."""
+        """With the parameter `interval`, such as 0.9, a frame that also has each row's bounds and readings."""
         coverage = (params or {}).get("interval") or None
         served = self._serve(model_input, coverage)
-        return pd.DataFrame(served, columns=PREDICTED) if coverage else served[:, 0]
+        return pd.DataFrame(served, columns=PREDICTED).astype({PREDICTED[-1]: int}) if coverage else served[:, 0]
 
     def _serve(self, model_input: Any, coverage: float | None) -> Array:
         model, frame = self.model, _as_frame(model_input)
@@ -58,15 +61,36 @@ class Predictor:
             frame.isetitem(position, _as_typed(frame.iloc[:, position], known))
         rows = model.mixture.schema.encode(frame)
         if self.clock is None:
-            return model.serve(rows, cores(), None, coverage)
-        time, prediction = self.clock.read(frame), np.empty((len(rows), len(PREDICTED) if coverage else 1))
-        undated = np.isnat(time)
-        prediction[~undated] = model.serve(rows.take(~undated).at(time[~undated]), cores(), None, coverage)
-        prediction[undated] = model.serve(rows.take(undated), cores(), self.clock.span, coverage)
+            return model.serve(rows, cores(), None, coverage).columns
+        time, prediction = self.clock.read(frame), np.empty((len(rows), len(PREDICTED)))
+        undated, is_source, readings = np.isnat(time), np.zeros(len(rows), bool), {}
+        if (link := model.mixture.link) and _columns(frame, [*self.clock.site, self.clock.outcome]):
+            seconds, schema = np.where(undated, np.nan, time.astype(np.int64)), model.mixture.schema
+            sites = [_as_typed(column, set(model.mixture.models)) for column in _columns(frame, self.clock.site)]
+            for site, own in rows_by_site(pd.concat(sites, axis=1)).items():
+                if site in map(key, model.mixture.models):  # no other site's label is so much as read
+                    clean, is_source[own] = schema.clean(frame.take(own), self.clock.outcome), True
+                    readings[site] = link.network.encode(
+                        schema, clean, clean[self.clock.outcome].to_numpy(), seconds[own]
+                    )
+        # A source's own row gets the plain prediction, or it would be told its own label.
+        for chosen, each in (
+            (~undated & ~is_source, model.with_readings(readings, cores())),
+            (~undated & is_source, model),
+        ):
+            prediction[chosen] = each.serve(rows.take(chosen).at(time[chosen]), cores(), None, coverage).columns
+        prediction[undated] = model.serve(rows.take(undated), cores(), self.clock.span, coverage).columns
         if undated.any() and model.calendar:
             message = f"{undated.sum()} rows have no time, so each got its mean over the model's period."
             warnings.warn(f"{message} Pass {listing(self.clock.columns)} for better ones.", DrolWarning, stacklevel=2)
         return prediction
+
+
+def _columns(frame: pd.DataFrame, names: Sequence[str]) -> list[pd.Series]:
+    """All of them, or none if one is missing."""
+    if not set(map(key, names)) <= set(map(key, frame.columns)):
+        return []
+    return [frame.iloc[:, at].reset_index(drop=True) for at in locate(frame.columns, names).values()]
 
 
 def _as_frame(given: Any) -> pd.DataFrame:

@@ -17,7 +17,8 @@ from drol.io import codec
 from drol.io.paths import replacing, resolve
 from drol.io.tables.files import DataFile, Onboarded
 from drol.io.tables.finding import find_files
-from drol.method.records import Mixture, RobustModel, SourceModel
+from drol.method.records import Mixture, SourceModel
+from drol.method.robust import RobustModel
 from drol.method.shared import SharedModel
 from drol.names import slug
 from drol.project.config import Config

@@ -90,13 +90,17 @@ def plan_folds(count: int, time: Array | None, group: Array, *, grouped: bool, h
     raise DataError(f"its {'groups' if grouped else 'time blocks'} cannot fill {count} folds evenly. Use finer ones.")
 
 
+def usual_step(time: Array) -> int:
+    """The seconds between a site's rows; 0 if there is only one time."""
+    distinct = np.unique(time)
+    return int(np.median(np.diff(distinct))) if len(distinct) > 1 else 0
+
+
 def block_lengths(time: Array, at_least: int) -> list[int]:
     """Block lengths in seconds, longest first, that cut `time` into `at_least` blocks."""
-    instants = np.sort(time)
-    gaps = np.diff(instants)
-    if not gaps.any():
+    if not (step := usual_step(time)):
         return []
-    wanted = max(DAY, _READINGS_PER_BLOCK * np.median(gaps[gaps > 0]))
+    instants, wanted = np.sort(time), max(DAY, _READINGS_PER_BLOCK * step)
     longest = min((length for length in _BLOCK_SECONDS if length >= wanted), default=_BLOCK_SECONDS[0])
     return [
         length

@@ -40,3 +40,10 @@ def offsets(quantiles: Array, coverage: float) -> Array:
     """(2,) from a prediction to the ends of its central interval."""
     score = ndtri((1 + coverage) / 2)
     return np.interp([-score, score], SCORES, quantiles) * max(1.0, score / SCORES[-1])
+
+
+def between(first: Array, second: Array, share: Array) -> Array:
+    """(n, 2) offsets whose variance lies `share` of the way from that of one pair to that of the other."""
+    middle = (1 - share) * first.mean() + share * second.mean()
+    reach = np.sqrt((1 - share) * np.ptp(first) ** 2 + share * np.ptp(second) ** 2) / 2
+    return np.column_stack([middle - reach, middle + reach])

@@ -17,7 +17,9 @@ from drol.method import stages
 from drol.method.levelling import guess_level
 from drol.method.notes import Note, notes_on
 from drol.method.overlap import judge_target
-from drol.method.records import Correction, Mixture, RobustModel, SourceModel, TargetSummary
+from drol.method.readings import Link, Network
+from drol.method.records import Correction, Mixture, SourceModel, TargetSummary
+from drol.method.robust import RobustModel
 from drol.method.screening import broken_notes
 from drol.method.settings import Settings
 from drol.method.shared import SharedModel
@@ -34,6 +36,7 @@ def combine(
     schema: Schema,
     settings: Settings,
     shared: SharedModel | None = None,
+    network: Network | None = None,
     *,
     ranges: bool = True,
 ) -> RobustModel:
@@ -109,11 +112,14 @@ def combine(
     )
     if schema.transform != "none":
         mixture = replace(mixture, mean_curve=sound.mean_curve(blend, mixture.level))
+    misses = [column.miss_quantiles for column in sound.columns if column.miss_quantiles is not None]
     mixture = replace(
-        mixture, expected_rmse=sound.expected_rmse(blend, mixture), miss_quantiles=sound.misses(blend, mixture)
+        mixture,
+        expected_rmse=sound.expected_rmse(blend, mixture),
+        miss_quantiles=sound.misses(np.array(misses), blend, mixture) if misses else None,
+        link=sound.link(network, blend, mixture) if network else None,
     )
-    weighted = tuple(model for model, weight in zip(sound.models, weights, strict=True) if weight)
-    return RobustModel(mixture, weighted, shared if blend.pooling else None)
+    return RobustModel(mixture, tuple(sound.models), shared if blend.pooling else None)
 
 
 @dataclass(frozen=True)
@@ -239,17 +245,20 @@ class _Sound:
         within = np.nanmean(np.sqrt(errors)) ** 2
         return float(np.sqrt(within + (within / mixture.labels_used if mixture.labels_used else of_level)))
 
-    def misses(self, blend: _Blend, mixture: Mixture) -> Array | None:
+    def misses(self, by_source: Array, blend: _Blend, mixture: Mixture, remaining: float = 1.0) -> Array:
         """The quantiles behind the prediction intervals."""
-        heard = np.array([column.miss_quantiles for column in self.columns if column.miss_quantiles is not None])
-        if not len(heard):
-            return None
-        labels = self.summary.labels
+        by_source, labels = by_source * _WIDER[mixture.verdict], self.summary.labels
         if labels and self.settings.anchor == "mean":
-            return spread.at_a_new_site(
-                heard * _WIDER[mixture.verdict], 0.0, labels.rows, labels.unexplained(blend.parts)
-            )
-        return spread.at_a_new_site(heard * _WIDER[mixture.verdict], blend.level_variance)
+            return spread.at_a_new_site(by_source, 0.0, labels.rows, remaining * labels.unexplained(blend.parts))
+        return spread.at_a_new_site(by_source, blend.level_variance)
+
+    def link(self, network: Network, blend: _Blend, mixture: Mixture) -> Link:
+        """A source's level is its mean outcome, moved to the weeks that the target's rows cover."""
+        levels = {
+            model.site: model.outcome_mean + (0.0 if column.means is None else float(np.diff(column.means[:, own])[0]))
+            for own, (model, column) in enumerate(zip(self.models, self.columns, strict=True))
+        }
+        return Link(network, levels, self.misses(network.miss_quantiles, blend, mixture, network.remaining))
 
     def notes(self, worst_case: float, blend: _Blend, given: Mapping[str, Correction]) -> list[Note]:
         summary, _ = stages.only_sources(self.summary, [], list(self.summary.models))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from drol.maths import Array
-from drol.method.records import RobustModel
+from drol.method.robust import RobustModel
 from drol.rows.table import Table
 
 _PREDICTIONS = 2_000  # in all, as far as 50 rows a feature allow

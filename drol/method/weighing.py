@@ -8,7 +8,9 @@ import numpy as np
 
 from drol.method import stages
 from drol.method.combining import combine
-from drol.method.records import Correction, RobustModel, SourceModel, TargetSummary
+from drol.method.readings import Network
+from drol.method.records import Correction, SourceModel, TargetSummary
+from drol.method.robust import RobustModel
 from drol.method.settings import Settings
 from drol.method.shared import SharedModel
 from drol.rows.schema import Schema
@@ -24,8 +26,12 @@ class Evidence:
     corrections: list[Correction]
     shared: SharedModel | None
 
-    def combine(self, schema: Schema, settings: Settings, *, ranges: bool = False) -> RobustModel:
-        return combine(self.models, self.summary, self.corrections, schema, settings, self.shared, ranges=ranges)
+    def combine(
+        self, schema: Schema, settings: Settings, network: Network | None = None, *, ranges: bool = False
+    ) -> RobustModel:
+        return combine(
+            self.models, self.summary, self.corrections, schema, settings, self.shared, network, ranges=ranges
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,8 @@ from drol.io.tables.dataset import Dataset
 from drol.io.workspace import Workspace
 from drol.maths import Array
 from drol.maths.folds import YEAR
-from drol.method.records import Mixture, RobustModel, SourceModel
+from drol.method.records import Mixture, SourceModel
+from drol.method.robust import RobustModel
 from drol.method.weighing import Sources
 from drol.names import key
 from drol.operations.feeds import check_feed
@@ -128,6 +129,7 @@ class Monitor:
             weights=np.ones(1),
             intercept=0.0,
             detail=0.0,
+            link=None,
             pooling=0.0,
             scale=1.0,
             centred=True,

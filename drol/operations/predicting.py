@@ -21,8 +21,10 @@ from drol.io.tables.files import PARQUET, DataFile
 from drol.io.tables.reader import Piece, Reader, as_frame, late_labels
 from drol.io.workspace import Workspace
 from drol.maths import Array
-from drol.method.records import COVERAGE, RobustModel
+from drol.method.records import COVERAGE
+from drol.method.robust import RobustModel
 from drol.names import key
+from drol.operations.readings import GivenReadings
 from drol.parallel import cores, serial_blas
 from drol.project.history import Serving, Version
 from drol.project.terms import quoted
@@ -30,7 +32,8 @@ from drol.rows.table import Table
 
 _ADDED = pa.schema(
     {
-        **dict.fromkeys(PREDICTED, pa.float64()),
+        **dict.fromkeys(PREDICTED[:3], pa.float64()),
+        PREDICTED[3]: pa.int64(),
         "model_period": pa.string(),
         "model_version": pa.int64(),
         "warning": pa.string(),
@@ -70,7 +73,7 @@ class Scorer:
             raise ConfigError(f"The output {output.name} must end in .parquet or .csv.")
         as_csv = output.suffix.lower() == ".csv"
         readers = [Reader(file, self.config, needs_time=False) for file in files]
-        skipped = late_labels(readers)
+        skipped, self._readings = late_labels(readers), GivenReadings(readers, self.config)
         readers = [reader for reader in readers if reader not in skipped]
         kept = self._kept_columns(readers, as_csv)
         renamed = {name: _free_name(name, kept.names) for name in kept.names if name in _ADDED.names}
@@ -88,7 +91,7 @@ class Scorer:
                     f"{listing(file.name for file in files)} has no row of a target site, so nothing was predicted."
                 )
         notes = [f"The input's column {old!r} is kept as {new!r}." for old, new in renamed.items()]
-        notes += [f"Skipped {reader.file.name}, which holds only labels." for reader in skipped]
+        notes += [f"{reader.file.name} holds only labels, so its rows are not in the output." for reader in skipped]
         return notes + [f"{count:,} {what}" for what, count in self._counts.items() if count]
 
     def _kept_columns(self, readers: list[Reader], as_csv: bool) -> pa.Schema:
@@ -145,7 +148,10 @@ class Scorer:
                         self.rows[version.site, version.fit.label, version.number] += len(route.rows)
                 yield [
                     *(self._column(reader, piece, frame, field) for field in kept),
-                    *(pa.array(column, from_pandas=True) for column in prediction.T),
+                    *(
+                        pa.array(column, from_pandas=True).cast(field.type)
+                        for column, field in zip(prediction.T, _ADDED, strict=False)
+                    ),
                     pa.array([r.version and r.version.fit.label for r in routes], pa.string()).take(route_of),
                     pa.array([r.version and r.version.number for r in routes], pa.int64()).take(route_of),
                     pa.array(warnings, pa.string()),
@@ -177,20 +183,25 @@ class Scorer:
         rows, doubts = schema.table(clean), [warning] if warning else []
         if self.config.columns.time and not np.isnat(time[0]):
             rows = rows.at(time)
+            model = self._readings.add_to(model, self.config.calendar.name(int(self.config.calendar.of(time[:1])[0])))
         elif model.calendar:
             doubts.append(f"the row has no time, so it got its mean over {version.fit.period}")
         span = self.config.calendar.seconds(version.fit.period)
         rows, placeholders = model.without_placeholders(rows)
-        warnings = self._row_warnings(model, rows, placeholders, doubts)
+        unfamiliar = model.unfamiliar(rows)
+        warnings = self._row_warnings(rows, unfamiliar, placeholders, doubts)
         if model.mixture.miss_quantiles is None:
             self._counts[
                 "rows have no interval, as their model is older than intervals. `drol backfill` refits it."
             ] += len(rows)
-        return model.predict_with_interval(rows, cores(self.config.model.n_jobs), span, self.coverage), warnings
+        predicted = model.predict_fully(rows, cores(self.config.model.n_jobs), span, self.coverage, unfamiliar)
+        if model.mixture.link and self._readings.exist:
+            self._counts["predictions had no source's reading at their time."] += np.sum(predicted.readings == 0)
+        return predicted.columns, warnings
 
-    def _row_warnings(self, model: RobustModel, rows: Table, placeholders: Array, doubts: list[str]) -> Array:
+    def _row_warnings(self, rows: Table, unfamiliar: Array, placeholders: Array, doubts: list[str]) -> Array:
         """`doubts` hold for every row. Each row adds its own values that the fit never saw."""
-        warnings, unfamiliar = np.full(len(rows), "; ".join(doubts) or None, object), model.unfamiliar(rows)
+        warnings = np.full(len(rows), "; ".join(doubts) or None, object)
         for position in np.flatnonzero((unfamiliar | placeholders).any(axis=0)):
             name = rows.features[position]
             new = "a category that the fit never saw" if name in rows.levels else "far beyond its fitted range"

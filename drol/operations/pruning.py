@@ -25,7 +25,7 @@ def prune(workspace: Workspace, *, dry_run: bool) -> Pruned:
     mixtures = {version.mixture for version in kept}
     needed = set(mixtures)
     for mixture in (store.get(name, Mixture) for name in mixtures):
-        needed.update(map(model_name, [*mixture.models.values(), *mixture.weighted_models]))
+        needed.update(map(model_name, [*mixture.models.values(), *mixture.needed_models]))
     for build in workspace.all_builds:
         if any(target.mixture in mixtures for target in build.targets):
             needed.update([build_name(build.fit.label), evaluation_name(build.fit.label), *build.records])

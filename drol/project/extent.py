@@ -65,7 +65,7 @@ class Extent:
         return max(self.step, _EDGE * self.calendar.length)
 
 
-def usual_step(days: Array) -> int:
+def days_apart(days: Array) -> int:
     """The number of days between these ascending day numbers, at the upper quartile."""
     return int(np.quantile(np.diff(days), 0.75, method="lower")) if len(days) > 1 else 1
 
@@ -76,7 +76,7 @@ def first_stray_day(days: Array, rows: Array, today: int) -> int | None:
     `days` are ascending day numbers, and `rows` the number of rows on each.
     """
     least_days, least_steps = _LONG_GAP
-    gaps = np.flatnonzero(np.diff(days) > max(least_days, least_steps * usual_step(days))) + 1
+    gaps = np.flatnonzero(np.diff(days) > max(least_days, least_steps * days_apart(days))) + 1
     end = len(days)
     for start in gaps[::-1]:
         count = rows[start:end].sum()

@@ -1,10 +1,11 @@
 """What the store remembers about each fit. Rows and models appear as their store names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from drol.checks.evaluation import Score
 from drol.method.notes import Note
+from drol.method.readings import Network
 from drol.method.records import Correction, SourceModel, TargetSummary
 from drol.names import key
 from drol.project.periods import Calendar
@@ -123,6 +124,7 @@ class Build:
     shared: str | None = None  # the sources' shared model
     broken: tuple[Note, ...] = ()  # one for each source that got no weight
     method: int = 1  # the version of the method that fitted it
+    network: Network | None = field(default=None, compare=False)  # if readings help; it follows from the models
 
     @property
     def records(self) -> list[str]:

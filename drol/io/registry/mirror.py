@@ -99,7 +99,16 @@ class Mirror:
         )
         if not is_whole:
             config, span = self.config, self.config.calendar.seconds(fit.period)
-            clock = Clock(config.columns.time, config.timezone, config.formats.date_order, span, config.formats.time)
+            columns, formats = config.columns, config.formats
+            clock = Clock(
+                columns.time,
+                config.timezone,
+                formats.date_order,
+                span,
+                formats.time,
+                columns.site_columns,
+                columns.outcome,
+            )
             log_model(self.client, run_id, self.tracker.store, mixture, clock)
         if registered:
             return registered

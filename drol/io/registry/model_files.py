@@ -24,6 +24,7 @@ from drol.method.shared import SharedModel
 _RECORDS = "model/data/records"
 _SERVING_NEEDS = ("lightgbm", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops", "threadpoolctl")
 _OPENMP = "LightGBM needs OpenMP: `apt-get install libgomp1` on a slim image, `brew install libomp` on macOS."
+_READINGS = "Labelled rows of the sources in the same input, with their site and time, inform the other rows."
 _WITHOUT_TIME = "If the model has learned from the calendar, a row with no time gets its mean over the model's period."
 
 
@@ -32,7 +33,7 @@ def log_model(client: MlflowClient, run_id: str, store: Store, mixture: Mixture,
     with tempfile.TemporaryDirectory() as folder:
         for name, record in ((MIXTURE_FILE, mixture), (CLOCK_FILE, clock)):
             (Path(folder) / name).write_bytes(b"".join(codec.encode(record)))
-        for model in mixture.weighted_models:
+        for model in mixture.needed_models:
             store.get(
                 model_name(model), SharedModel if model == mixture.shared else SourceModel
             )  # damage must not reach the registry
@@ -42,7 +43,7 @@ def log_model(client: MlflowClient, run_id: str, store: Store, mixture: Mixture,
 
 def has_model(client: MlflowClient, run_id: str, mixture: Mixture) -> bool:
     wanted = {"model/MLmodel", "model/code", f"{_RECORDS}/{MIXTURE_FILE}"}
-    wanted |= {f"{_RECORDS}/{model}{SUFFIX}" for model in mixture.weighted_models}
+    wanted |= {f"{_RECORDS}/{model}{SUFFIX}" for model in mixture.needed_models}
     return wanted <= {file.path for folder in ("model", _RECORDS) for file in client.list_artifacts(run_id, folder)}
 
 
@@ -64,7 +65,13 @@ def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.Temp
                 params=ParamSchema([ParamSpec("interval", "double", 0.0)]),
             )
         ),
-        metadata={"features": list(features), "time": list(time), "without_time": _WITHOUT_TIME, "needs": _OPENMP},
+        metadata={
+            "features": list(features),
+            "time": list(time),
+            "readings": _READINGS,
+            "without_time": _WITHOUT_TIME,
+            "needs": _OPENMP,
+        },
         pip_requirements=[f"{package}=={version(package)}" for package in _SERVING_NEEDS],
     )
     staging.cleanup()

@@ -24,7 +24,7 @@ from drol.method.notes import Note
 from drol.names import key
 from drol.parallel import thread_pool
 from drol.project.config import Config
-from drol.project.extent import Extent, first_stray_day, usual_step
+from drol.project.extent import Extent, days_apart, first_stray_day
 from drol.project.ledger import Span
 from drol.rows.schema import ColumnAnchor, Schema
 
@@ -75,7 +75,7 @@ class Dataset:
         for period, span in chain.from_iterable(found.labelled.items() for found in surveys):
             labelled[period] = labelled[period] | span if period in labelled else span
         end = max(span.last for found in surveys for span in found.sites.values())
-        step = usual_step(np.unique(np.concatenate([found.labelled_days for found in surveys])))
+        step = days_apart(np.unique(np.concatenate([found.labelled_days for found in surveys])))
         return Extent(self.calendar, tuple(self.periods), end, labelled, timedelta(days=step))
 
     @property
@@ -86,7 +86,7 @@ class Dataset:
     def step(self) -> int:
         """The seconds between the days that have rows, or between the rows of a site that has several a day."""
         days = np.unique(np.concatenate([found.days.index for found in self.surveys.values()]))
-        if (gap := usual_step(days)) > 1 or not self.spans:
+        if (gap := days_apart(days)) > 1 or not self.spans:
             return gap * DAY
         steps = [(span.last - span.first).total_seconds() / max(1, span.rows - 1) for span in self.spans.values()]
         return min(DAY, int(np.median(steps)))
@@ -217,26 +217,11 @@ class Dataset:
                 )
 
     def _read_file(self, reader: Reader, periods: Collection[int], sites: set[str], schema: Schema) -> list[SiteRows]:
-        group_header, parts = reader.headers.get(self.config.columns.group or ""), []
         groups = {group for period in periods for group in self.surveys[reader].groups.get(period, ())}
+        names, parts = {site: self.sites[site] for site in sorted(sites)}, list[SiteRows]()
         for piece in reader.pieces(groups):
-            site_keys = sorted(sites)
-            position = {site: index for index, site in enumerate(site_keys)}
-            owner = np.array([*(position.get(key(site), -1) for site in piece.sites), -1])[piece.site_codes]
-            rows = np.flatnonzero(piece.placed(self._stray_from) & (owner >= 0))
-            rows = rows[np.isin(self.calendar.of(piece.time[rows]), list(periods))]
-            if not len(rows):
-                continue
-            frame = piece.frame(rows)
-            clean = reader.clean(frame, schema, with_outcome=True)
-            for index, own in pd.Series(rows).groupby(owner[rows]).indices.items():
-                site = self.sites[site_keys[index]]
-                group = frame[group_header].take(own) if group_header else None
-                own_rows = clean if len(own) == len(clean) else clean.take(own)
-                time = piece.time[rows[own]] if self.config.columns.time else None
-                parts.append(
-                    SiteRows(site, own_rows, time, group, (reader.file,), reader.lacks, (), reader.only_labels)
-                )
+            wanted = piece.placed(self._stray_from) & np.isin(self.calendar.of(piece.time), list(periods))
+            parts += reader.site_rows(piece, wanted, names, schema)
         return parts
 
     def _mostly_text(self, feature: str) -> bool:

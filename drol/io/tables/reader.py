@@ -1,6 +1,6 @@
 """Gives one file's rows their meaning under a config: site, local time, clean features and outcome."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drol.io.tables.files import DataFile, Onboarded, as_parquet
-from drol.io.tables.sites import locate_site, read_sites, with_site
+from drol.io.tables.site_rows import SiteRows
+from drol.io.tables.sites import locate_site, with_site
 from drol.maths import Array
 from drol.names import key
 from drol.project.config import Config
 from drol.rows.schema import Schema, find_categorical, locate
+from drol.rows.sites import read_sites
 from drol.rows.time_text import find_date_order
 from drol.rows.times import read_clock
 from drol.rows.values import find_decimal_mark
@@ -112,6 +114,21 @@ class Reader:
         frame = frame.assign(**dict.fromkeys(self.lacks, np.nan))
         clean = schema.clean(frame, outcome if with_outcome and self.has_outcome else None)
         return clean.assign(**{outcome: np.nan}) if with_outcome and not self.has_outcome else clean
+
+    def site_rows(self, piece: Piece, wanted: Array, sites: Mapping[str, str], schema: Schema) -> Iterator[SiteRows]:
+        """The `wanted` rows of each of `sites`, whose names are given by key. No other row is cleaned."""
+        names = list(sites.values())
+        position = {site: index for index, site in enumerate(sites)}
+        owner = np.array([*(position.get(key(site), -1) for site in piece.sites), -1])[piece.site_codes]
+        if not len(rows := np.flatnonzero(wanted & (owner >= 0))):
+            return
+        frame, group_header = piece.frame(rows), self.headers.get(self.config.columns.group or "")
+        clean = self.clean(frame, schema, with_outcome=True)
+        for index, own in pd.Series(rows).groupby(owner[rows]).indices.items():
+            group = frame[group_header].take(own) if group_header else None
+            own_rows = clean if len(own) == len(clean) else clean.take(own)
+            time = piece.time[rows[own]] if self.config.columns.time else None
+            yield SiteRows(names[index], own_rows, time, group, (self.file,), self.lacks, (), self.only_labels)
 
     def sites(self) -> set[str]:
         return {site for _, _, raw in self.file.batches(self._site) for site in read_sites(as_frame(raw))[1]}

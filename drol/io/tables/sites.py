@@ -4,13 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-import numpy as np
-import pandas as pd
-
 from drol.errors import DataError
 from drol.io.tables.files import DataFile
-from drol.maths import Array
-from drol.names import shown
 from drol.project.config import FILE_SITE, Columns
 from drol.rows.schema import locate
 
@@ -32,19 +27,3 @@ def locate_site(headers: list[str], columns: Columns) -> dict[str, int]:
             f"{error} If each file holds one site, set `columns.site` to `{{from: file_name}}`. "
             "If each site has a column of its own, reshape the table to one row per site and time."
         ) from None
-
-
-def read_sites(columns: pd.DataFrame) -> tuple[Array, list[str]]:
-    """Each row's position among the names, or -1 where a column is blank. Several columns are joined by hyphens."""
-    codes, names = np.zeros(len(columns), np.int64), list[tuple[str, ...]]([()])
-    for position, (_, column) in enumerate(columns.items()):
-        own, spellings = pd.factorize(column)
-        parts = [*map(shown, spellings), ""]
-        if position:
-            codes, pairs = pd.factorize(codes * len(parts) + own % len(parts))
-            names = [(*names[pair // len(parts)], parts[pair % len(parts)]) for pair in pairs]
-        else:
-            codes, names = own % len(parts), [(part,) for part in parts]
-    is_named = np.array([all(parts) for parts in names])
-    sites = ["-".join(parts) for parts in names if all(parts)]
-    return np.where(is_named, np.cumsum(is_named) - 1, -1)[codes], sites
