@@ -178,7 +178,7 @@ def test_evaluate_scores_labels_that_arrive_later(make):
     project.write(rows)
     ran = project.run("evaluate")
     scores = pd.DataFrame(ran.json).set_index(["target", "method"])
-    assert set(scores.index.unique("method")) == set(METHODS) - {"served", "pooled_before"}
+    assert set(scores.index.unique("method")) == set(METHODS) - {"served", "served_readings", "pooled_before"}
     at = rows[rows.site == "t"]
     errors = project.predict(at).prediction.to_numpy() - at.y
     assert scores.rmse["t", "drol"] == pytest.approx(np.sqrt(np.mean(errors**2)))
