@@ -1,6 +1,7 @@
 """Runs the suites on a period's rows. Findings hold counts and placeholders, never a measured value."""
 
 import logging
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from drol.rows.values import read_categories
 logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)  # it sets INFO at import
 
 _ROWS_PER_BATCH = 1_000_000  # a validation has a fixed cost, so small sites share one
+_ONE_AT_A_TIME = threading.Lock()  # Great Expectations keeps its context in a global
 _MOST_SHOWN = 20
 _PLACEHOLDER = "which looks like a placeholder"
 
@@ -41,12 +43,16 @@ class Breach:
 
 def check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]) -> tuple[list[Breach], int]:
     """Every breach of the contract, and the number of expectations checked."""
+    with _ONE_AT_A_TIME:
+        return _check(config, schema, period, sites)
+
+
+def _check(config: Config, schema: Schema, period: str, sites: Sequence[SiteRows]) -> tuple[list[Breach], int]:
     for site in sites:
         try:
             refuse_identifiers(site.clean, schema.categorical)
         except DataError as error:
             raise DataError(f"Site {site.site!r}, {period}: {error}") from None
-    # A context is not safe to share between threads, and a new one is cheap.
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = {"globally": False}
     frames = (

@@ -1,9 +1,10 @@
 """Keeps every core busy without oversubscribing any."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
@@ -52,6 +53,16 @@ def serial_blas() -> AbstractContextManager[Any]:
 def thread_pool(n_jobs: int | None) -> Iterator[ThreadPoolExecutor]:
     with serial_blas(), ThreadPoolExecutor(cores(n_jobs)) as pool:
         yield pool
+
+
+@contextmanager
+def side_by_side(lanes: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` that runs `lanes` calls at once, each in the caller's context. Leaving the block cancels the rest."""
+    pool, context = ThreadPoolExecutor(lanes), copy_context()
+    try:
+        yield map if lanes == 1 else lambda call, items: pool.map(lambda item: context.copy().run(call, item), items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @cache

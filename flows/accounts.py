@@ -75,8 +75,18 @@ def of_training(config: Config, outcome: Outcome) -> Result:
         )
     if models:
         lines.append(f"* is the champion. RMSE is in the units of {config.columns.outcome}. {ASSUMPTION}")
-    lines.append(f"{outcome.fitted} source models fitted, {outcome.registered} model versions registered.")
-    return Result({"fitted": outcome.fitted, "registered": outcome.registered, "models": models}, tables, lines)
+    return _with_work_done(Result({"models": models}, tables, lines), outcome)
+
+
+def repeated(result: Result) -> Result:
+    """What the same training run would say a second time."""
+    return _with_work_done(Result({"models": result.data["models"]}, result.tables, result.lines[:-1]), Outcome())
+
+
+def _with_work_done(result: Result, outcome: Outcome) -> Result:
+    line = f"{outcome.fitted} source models fitted, {outcome.registered} model versions registered."
+    data = {"fitted": outcome.fitted, "registered": outcome.registered, **result.data}
+    return Result(data, result.tables, [*result.lines, line])
 
 
 def of_builds(_: Config, outcome: Outcome) -> Result:

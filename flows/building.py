@@ -26,20 +26,41 @@ class NothingToFit(DataError):
     """A period has no usable source, or no usable target."""
 
 
+def unchanged_period(workspace: Workspace, period: int) -> Outcome | None:
+    """What `fit_period` would give, if its inputs are as they were. Only how far the data reach may be new."""
+    schema = _schema_of(workspace.data, period)
+    if not (build := workspace.unchanged(period, schema)):
+        return None
+    workspace.add(build := replace(build, fit=_own_fit(workspace, period, schema)))
+    return Outcome([build])
+
+
 @recorded("period", of_builds)
-def fit_period(name: str) -> Outcome:
-    """Validate one period's rows, fit its sources once, and weigh them for each target."""
+def fit_period(name: str, lanes: int = 1) -> Outcome:
+    """Validate one period's rows, fit its sources once, and weigh them for each target.
+
+    `lanes` periods share the cores.
+    """
     workspace = enclosing_workspace()
     config, data, period = workspace.config, workspace.data, workspace.config.calendar.parse(name)
-    schema = data.schema.only(data.features_in([period]) or data.schema.features)
-    rows = ingest(config, data, period, [*config.sources, *workspace.targets], schema)
+    schema, sites = _schema_of(data, period), [*config.sources, *workspace.targets]
+    inputs, rows = data.inputs(period, sites, schema), ingest(config, data, period, sites, schema)
     if not rows.sources or not rows.targets:
         causes = " ".join(note.text for note in rows.validation.notes[-5:])
         raise NothingToFit(f"{name} has no {'target' if rows.sources else 'source'} with enough rows. {causes}")
+    return _build(workspace, _own_fit(workspace, period, schema), rows, inputs, lanes)
+
+
+def _schema_of(data: Dataset, period: int) -> Schema:
+    return data.schema.only(data.features_in([period]) or data.schema.features)
+
+
+def _own_fit(workspace: Workspace, period: int, schema: Schema) -> Fit:
+    config, data = workspace.config, workspace.data
     fit = own_fit(period, Terms.of(config, schema.features), data.extent, config.local_time())
     if fit.open_after:
-        log.warning("%s is unfinished: the sources' labels end at %s.", name, fit.open_after)
-    return _build(workspace, replace(fit, late_features=data.late_features([period])), rows)
+        log.warning("%s is unfinished: the sources' labels end at %s.", fit.period, fit.open_after)
+    return replace(fit, late_features=data.late_features([period]))
 
 
 @recorded("archived-period", of_builds)
@@ -134,7 +155,7 @@ def _earlier_rows(workspace: Workspace, period: int, sites: Sequence[str]) -> tu
                 if other in from_store:
                     past[other] = restore(config, stored[other], sites, schema)
                 else:
-                    past[other] = ingest(config, data, other, sites, schema)
+                    past[other] = workspace.unchanged_rows(other, schema) or ingest(config, data, other, sites, schema)
             except DataError as error:
                 falls_back = other in stored and other not in from_store
                 instead = "uses the rows last stored for" if falls_back else "goes without"
@@ -164,13 +185,15 @@ def _features_of(builds: Sequence[Build], data: Dataset) -> set[str]:
     return {name for name in data.schema.features if key(name) in stored}
 
 
-def _build(workspace: Workspace, fit: Fit, rows: Ingested) -> Outcome:
+def _build(workspace: Workspace, fit: Fit, rows: Ingested, inputs: str = "", lanes: int = 1) -> Outcome:
     config = workspace.config.for_fit(forward=fit.forward)
-    earlier = [target for build in workspace.all_builds if build.fit.label == fit.label for target in build.targets]
-    with workers(config) as pool:
-        build, fitted = fit_sources(config, pool, fit, rows)
-        build = replace(build, targets=weigh_targets(config, pool, build, rows.targets, earlier))
-    workspace.store.clear_scratch()
+    earlier = [build for build in workspace.all_builds if build.fit.label == fit.label]
+    with workers(config, lanes) as pool:
+        build, fitted = fit_sources(config, pool, fit, rows, earlier)
+        targets = weigh_targets(config, pool, build, rows.targets, [t for old in earlier for t in old.targets])
+    build = replace(build, targets=targets, inputs=inputs)
+    if lanes == 1:  # otherwise another period is using it
+        workspace.store.clear_scratch()
     for note in build.broken:
         log.warning("%s: %s", fit.label, note.text)
     workspace.add(build)

@@ -95,7 +95,8 @@ def _rows_now(workspace: Workspace, build: Build) -> Ingested:
     sites = [*config.sources, *(target.site for target in build.targets if not workspace.serving(target.site).stopped)]
     if data.extent.is_archived(build.fit):
         return restore(config, build, sites, build.schema)
-    rows = ingest(config, data, config.calendar.parse(build.fit.period), sites, build.schema)
+    period = config.calendar.parse(build.fit.period)
+    rows = workspace.unchanged_rows(period, build.schema) or ingest(config, data, period, sites, build.schema)
     if rows.sources != build.sources:
         raise DataError(f"The sources' data changed since {build.fit.label} was fitted. Run `drol backfill` first.")
     return rows

@@ -15,7 +15,7 @@ from drol.fingerprint import METHOD_VERSION
 from drol.io.store import Store, model_name
 from drol.method.pooling import poolable, shared_fingerprint
 from drol.method.screening import broken_notes
-from drol.parallel import cores, threads_each
+from drol.parallel import threads_each
 from drol.project.config import Config
 from drol.project.ledger import Build, Fit, Ingested, TargetModel, TargetRows
 from tasks import stages
@@ -49,8 +49,8 @@ def results(futures: Sequence[PrefectFuture[T]]) -> list[T]:
 
 
 @contextmanager
-def workers(config: Config) -> Iterator[Workers]:
-    count = cores(config.model.n_jobs)
+def workers(config: Config, lanes: int = 1) -> Iterator[Workers]:
+    count = threads_each(lanes, config.model.n_jobs)
     if config.dask is None:
         with ThreadPoolTaskRunner[Any](max_workers=count) as threads:
             yield Workers(threads, count)
@@ -68,19 +68,22 @@ def workers(config: Config) -> Iterator[Workers]:
         yield Workers(cluster, sum(cluster.client.nthreads().values()))
 
 
-def fit_sources(config: Config, pool: Workers, fit: Fit, rows: Ingested) -> tuple[Build, int]:
+def fit_sources(config: Config, pool: Workers, fit: Fit, rows: Ingested, earlier: Sequence[Build]) -> tuple[Build, int]:
     """A build with its sources' stored models and no target yet, and how many sources had to be fitted."""
     store, names = Store.of(config), tuple(stages.source_model_name(config, source) for source in rows.sources)
     missing = [source for source, name in zip(rows.sources, names, strict=True) if not store.is_sound(name)]
-    threads = 1 if config.dask else threads_each(len(missing), config.model.n_jobs)
-    results([pool.submit(stages.fit_source, config, rows.schema, source, threads) for source in missing])
+    threads = 1 if config.dask else max(1, pool.count // max(1, len(missing)))
+    is_small = all(source.rows == source.sample for source in missing)
+    batches = pool.batches(missing) if is_small else [[source] for source in missing]
+    results([pool.submit(stages.fit_sources, config, rows.schema, some, threads) for some in batches])
     models = store.source_models(names)
     shared = model_name(shared_fingerprint(models)) if poolable(models, config.settings) else None
     broken = broken_notes(models, config.settings)
     build = Build(fit, rows.schema, rows.sources, names, (), rows.validation, shared, broken, METHOD_VERSION)
-    if shared and not store.is_sound(shared):
-        results([pool.submit(stages.fit_shared, config, build, 1 if config.dask else pool.count)])
-    (network,) = results([pool.submit(stages.fit_network, config, build)])
+    same = [old for old in earlier if old.models == names and old.fit.terms.method == fit.terms.method]
+    if same and (not shared or store.is_sound(shared)):
+        return replace(build, network=same[0].network), len(missing)
+    (network,) = results([pool.submit(stages.fit_together, config, build, 1 if config.dask else pool.count)])
     return replace(build, network=network), len(missing)
 
 

@@ -1,6 +1,7 @@
 """Fits what the plan asks for, then decides, registers and alerts once for the whole run."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -10,12 +11,12 @@ from drol.checks.findings import Finding
 from drol.errors import DataError, listing
 from drol.io.workspace import Workspace
 from drol.method.notes import Note
+from drol.parallel import cores, side_by_side
 from drol.project import lifecycle
 from drol.project.ledger import Build, build_label
-from drol.project.periods import Calendar
 from drol.project.plan import Backfill, Plan, Request, Retrain, Run, plan
 from flows.accounts import of_training
-from flows.building import NothingToFit, fit_forward, fit_period, refit_archived
+from flows.building import NothingToFit, fit_forward, fit_period, refit_archived, unchanged_period
 from flows.operation import Outcome, champion_findings, operation, source_findings, tell
 from flows.recording import recorded
 from tasks.ingest import warn
@@ -24,6 +25,7 @@ from tasks.publish import publish
 log = logging.getLogger(__name__)
 
 _MOST_QUOTED = 20
+_SMALL_PERIOD_CELLS = 2_000_000
 
 
 @recorded("run", of_training)
@@ -72,7 +74,7 @@ def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     warn(data.notes)
     todo = plan(request, config, data.extent, workspace.history, now)
     workspace.history = lifecycle.follow_data(workspace.history, config, data.extent)
-    outcome, failures = _fit_periods(todo, calendar)
+    outcome, failures = _fit_periods(workspace, todo)
     for period in map(calendar.name, todo.forward):
         try:
             outcome.add(fit_forward(period))
@@ -94,23 +96,40 @@ def _train(workspace: Workspace, request: Request, now: datetime) -> Outcome:
     return outcome
 
 
-def _fit_periods(todo: Plan, calendar: Calendar) -> tuple[Outcome, dict[str, DataError]]:
+def _fit_periods(workspace: Workspace, todo: Plan) -> tuple[Outcome, dict[str, DataError]]:
     outcome, failures = Outcome(), dict[str, DataError]()
-    periods = [*todo.from_store, *todo.own]
-    for position, period in enumerate(map(calendar.name, periods), 1):
+    periods, name, lanes = [*todo.from_store, *todo.own], workspace.config.calendar.name, _lanes(workspace, todo)
+
+    def attempt(period: int) -> Outcome | DataError:
         try:
-            result = refit_archived(period) if position <= len(todo.from_store) else fit_period(period)
+            if period in todo.from_store:
+                return refit_archived(name(period))
+            return unchanged_period(workspace, period) or fit_period(name(period), lanes)
         except DataError as error:
-            failures[period] = error
-            log.warning("[%d/%d] %s was not fitted.", position, len(periods), period)
-        else:
-            outcome.add(result)
-            done = f"{result.fitted} sources fitted" if result.fitted else "sources up to date"
-            log.info("[%d/%d] %s: %s", position, len(periods), period, done)
+            return error
+
+    with side_by_side(lanes) as each:
+        for position, (period, result) in enumerate(zip(map(name, periods), each(attempt, periods), strict=True), 1):
+            if isinstance(result, DataError):
+                failures[period] = result
+                log.warning("[%d/%d] %s was not fitted.", position, len(periods), period)
+            else:
+                outcome.add(result)
+                done = f"{result.fitted} sources fitted" if result.fitted else "sources up to date"
+                log.info("[%d/%d] %s: %s", position, len(periods), period, done)
     if outcome.builds:  # a thin period among good ones is reported, but is no reason to fail them
         for period in [period for period, error in failures.items() if isinstance(error, NothingToFit)]:
             log.warning("%s", failures.pop(period))
     return outcome, failures
+
+
+def _lanes(workspace: Workspace, todo: Plan) -> int:
+    """A small period spends much of its time waiting on Prefect and the disk, so two are fitted at once."""
+    config, rows = workspace.config, Counter[int]()
+    for (period, _), count in workspace.data.rows.items():
+        rows[period] += count * len(config.measured)
+    is_small = max(rows.values()) <= _SMALL_PERIOD_CELLS and not (config.dask or todo.from_store)
+    return min(2, len(todo.own) or 1, cores(config.model.n_jobs)) if is_small else 1
 
 
 def _data_findings(workspace: Workspace, builds: Sequence[Build], periods_left_out: Sequence[Note]) -> list[Finding]:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from data_contracts.validation import check, notes_on, refusal
 from drol import limits
 from drol.io.store import SCRATCH, Store
 from drol.io.tables.dataset import Dataset
@@ -72,6 +71,8 @@ def restore(config: Config, build: Build, sites: Sequence[str], schema: Schema) 
 
 
 def validate(config: Config, schema: Schema, period: str, rows: Sequence[SiteRows]) -> Validation:
+    from data_contracts.validation import check, notes_on, refusal  # slow to import, and unchanged rows need none
+
     breaches, expectations = check(config, schema, period, rows)
     if breaches:
         raise refusal(breaches)

@@ -42,23 +42,22 @@ def is_current(config: Config, build: Build) -> bool:
 
 
 @task
-def fit_source(config: Config, schema: Schema, source: SourceRows, threads: int) -> str:
+def fit_sources(config: Config, schema: Schema, sources: Sequence[SourceRows], threads: int) -> None:
     store = Store.of(config)
-    model = stages.fit_source(source.site, store.table(source.rows), schema, config.settings, threads)
-    return store.put(model_name(model.fingerprint), model)
-
-
-@task
-def fit_shared(config: Config, build: Build, threads: int) -> None:
-    store = Store.of(config)
-    samples = {source.site: store.table(source.sample) for source in build.sources}
-    if model := pooling.fit_shared(store.source_models(build.models), samples, build.schema, config.settings, threads):
+    for source in sources:
+        model = stages.fit_source(source.site, store.table(source.rows), schema, config.settings, threads)
         store.put(model_name(model.fingerprint), model)
 
 
 @task
-def fit_network(config: Config, build: Build) -> Network | None:
-    store, (fitted, shared) = Store.of(config), _models(config, build)
+def fit_together(config: Config, build: Build, threads: int) -> Network | None:
+    """What needs all the sources' rows: their shared model, which is stored, and what their readings are worth."""
+    store = Store.of(config)
+    if build.shared and not store.is_sound(build.shared):
+        samples = {source.site: store.table(source.sample) for source in build.sources}
+        fitted = store.source_models(build.models)
+        store.put(build.shared, pooling.fit_shared(fitted, samples, build.schema, config.settings, threads))
+    fitted, shared = _models(config, build)
     sources = {source.site: store.table(source.rows) for source in build.sources}
     return Neighbours(fitted, sources, build.schema, config.settings, shared).network
 

@@ -10,7 +10,7 @@ from lightgbm import LGBMRegressor
 from drol import limits
 from drol.maths import Array
 from drol.maths.readings import nearest
-from drol.method.learners import FoldModels, cross_fit
+from drol.method.learners import FoldModels, Training, cross_fit
 from drol.method.ratios import estimate_ratio
 from drol.method.records import SourceModel
 from drol.method.settings import Settings
@@ -68,7 +68,8 @@ class Baselines:
         self._sources, self._models, self._schema = sources, models, schema
         self._settings = replace(settings, prior=None)
         self._rows = stack(sources)
-        self._pooled = self._fit()
+        self._pooled = cross_fit(self._rows, schema, self._settings)
+        self._standardised = self._pooled.design.standardised(self._rows)
         self._group_dro = self._fit_group_dro()
 
     def for_target(self, target: Table) -> dict[str, Predictor]:
@@ -80,10 +81,8 @@ class Baselines:
             "group_dro": _mean_of(self._group_dro),
         }
 
-    def _fit(self, weight: Array | None = None) -> FoldModels:
-        return cross_fit(
-            self._rows, self._schema, self._settings, weight=None if weight is None else weight / weight.mean()
-        )
+    def _fit(self, weight: Array) -> FoldModels:
+        return Training(self._rows, self._schema, self._settings, 1, weight / weight.mean()).refit(self._pooled)
 
     def _fit_importance_weighted(self, target: Table) -> FoldModels:
         """The pooled rows, weighted by target density over pooled density."""
@@ -91,7 +90,7 @@ class Baselines:
         if settings.density_ratio == "none":
             settings = replace(settings, density_ratio=Settings.density_ratio)
         moments = design.standardised(target).mean(axis=0)
-        ratio = estimate_ratio(self._pooled, self._rows, design.standardised(self._rows), target, moments, settings)
+        ratio = estimate_ratio(self._pooled, self._rows, self._standardised, target, moments, settings)
         return self._pooled if ratio is None else self._fit(ratio.values)
 
     def _fit_group_dro(self) -> list[FoldModels]:

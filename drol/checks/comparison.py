@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -70,11 +70,11 @@ class Comparison:
         schema, settings = self._schema, self._settings
         evidence = self._sources.evidence(site.covariates, settings, site.fit_labels)
         model, plain = site.model or evidence.combine(schema, settings, self._neighbours.network), dict(self._plain)
-        scores = {}
+        scores, of_model = {}, partial(self._of_model, site.labels, {})
         for method, own in {"drol": model, **({"served": site.served} if site.served else {})}.items():
-            scores[method] = self._of_model(own, site.labels)
+            scores[method] = of_model(own)
             if self._neighbours.step:
-                scores[f"{method}_readings"] = self._of_model(self._with_readings(own), site.labels)
+                scores[f"{method}_readings"] = of_model(self._with_readings(own))
         if site.served and self._earlier:
             plain["pooled_before"] = self._pooled_before
         for method, predict in self._baselines.for_target(site.covariates).items():
@@ -82,8 +82,8 @@ class Comparison:
         for method, predict in plain.items():
             scores[method] = score_rival(model.mixture, site, predict, on_model_scale=False)
         by_radius = {
-            "simplex" if radius == WHOLE_SIMPLEX else f"{radius:g}": self._of_model(
-                evidence.combine(schema, replace(settings, loss="reward", prior=Ball("uniform", radius))), site.labels
+            "simplex" if radius == WHOLE_SIMPLEX else f"{radius:g}": of_model(
+                evidence.combine(schema, replace(settings, loss="reward", prior=Ball("uniform", radius)))
             )
             for radius in RADII
         }
@@ -101,9 +101,9 @@ class Comparison:
     def _pooled_before(self) -> Predictor:
         return default_lightgbm(self._earlier, self._schema)
 
-    def _of_model(self, model: RobustModel, labels: Table) -> Score:
+    def _of_model(self, labels: Table, memo: dict[object, Array], model: RobustModel) -> Score:
         own = model.mixture.schema.adopt(labels, self._schema)  # an earlier fit may use fewer features
-        return score_model(model, own)
+        return score_model(replace(model, memo=memo), own)
 
 
 def as_evaluation(

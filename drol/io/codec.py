@@ -3,7 +3,7 @@
     drol-record <format> <layout> <sha256>\\n<body>
 
 A `text` body is JSON. A `packed` body is the length of a compressed JSON document, that document, then the
-bytes of its large arrays. Reading one runs no code and unpickles nothing.
+bytes of its large arrays, each plain or as zstd of its columns. Reading one runs no code and unpickles nothing.
 """
 
 import base64
@@ -22,6 +22,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from drol.errors import ConfigError, RecordError, listing
 from drol.method.notes import Note
@@ -33,6 +34,7 @@ _PACKAGE = __name__.partition(".")[0]  # a registered model carries the library 
 _MAGIC = "drol-record"
 _CHECKSUM_LINE = 66  # a space, 64 hex digits and a line end
 _INLINE_VALUES = 64
+_MOST_COMPRESSED = 2**24  # bytes; a larger array is read in place
 _DTYPES = ("float64", "int64", "bool")
 _HOMES = {
     "method.boosting": ["Boosted"],
@@ -78,7 +80,7 @@ def encode(record: Any, *, text: bool = False) -> list[bytes | memoryview]:
     body: list[bytes | memoryview] = [document]
     opening = f"{_MAGIC} {FORMAT} {'text' if text else 'packed'}"
     if arrays is not None:
-        packed = zlib.compress(document, 1)
+        packed = zlib.compress(document)
         packed += bytes(-(len(opening) + _CHECKSUM_LINE + len(packed)) % 8)  # so that arrays are read in place
         body = [struct.pack("<Q", len(packed)), packed, *arrays]
     return [f"{opening} {_checksum(opening, body)}\n".encode(), *body]
@@ -109,7 +111,16 @@ def decode(data: bytes, *, forbidden: Collection[str] = ()) -> object:
         return _from_json(json.loads(zlib.decompress(body[8:end])), body[end:], forbidden, version)
     except RecordError:
         raise
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, struct.error, zlib.error) as error:
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        RecursionError,
+        OSError,
+        struct.error,
+        zlib.error,
+    ) as error:
         raise RecordError(f"its content is malformed ({type(error).__name__})") from None
 
 
@@ -132,8 +143,13 @@ def _to_json(value: Any, arrays: list[memoryview] | None) -> Any:
         if arrays is None or value.size <= _INLINE_VALUES:
             return {**described, "values": value.ravel().tolist()}
         start = sum(array.nbytes for array in arrays)
-        arrays.append(np.ascontiguousarray(value).reshape(-1).data.cast("B"))
-        return {**described, "start": start}
+        if value.nbytes > _MOST_COMPRESSED:
+            arrays.append(np.ascontiguousarray(value).reshape(-1).data.cast("B"))
+            return {**described, "start": start}
+        columns = np.diff(value.T.ravel(), prepend=0) if value.dtype == np.int64 else value.T  # times rise evenly
+        packed = pa.Codec("zstd", 3).compress(columns.tobytes(), asbytes=True)
+        arrays.append(memoryview(packed + bytes(-len(packed) % 8)))
+        return {**described, "start": start, "zstd": len(packed)}
     if isinstance(value, (list, tuple)):
         return [_to_json(item, arrays) for item in value]
     if isinstance(value, dict):
@@ -159,8 +175,7 @@ def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str], versi
     if kind == "array":
         if "values" in value:
             return np.array(value["values"], value["dtype"]).reshape(value["shape"])
-        flat = np.frombuffer(arrays, value["dtype"], math.prod(value["shape"]), value["start"])
-        return np.require(flat, requirements="A").reshape(value["shape"])
+        return _read_array(arrays[value["start"] :], np.dtype(value["dtype"]), value["shape"], value.get("zstd"))
     if kind == "map":
         return {name: _from_json(item, arrays, forbidden, version) for name, item in value["items"].items()}
     if kind == "time":
@@ -173,6 +188,13 @@ def _from_json(value: Any, arrays: memoryview, forbidden: Collection[str], versi
     if version == 1 and "notes" in content:  # they were bare text
         content["notes"] = tuple(Note("other", text) for text in content["notes"])
     return _record_class(kind, version)(**content)
+
+
+def _read_array(data: memoryview, kind: np.dtype, shape: list[int], compressed: int | None) -> np.ndarray:
+    if compressed is None:
+        return np.require(np.frombuffer(data, kind, math.prod(shape)), requirements="A").reshape(shape)
+    flat = np.frombuffer(pa.decompress(data[:compressed], math.prod(shape) * kind.itemsize, "zstd"), kind)
+    return np.ascontiguousarray((flat.cumsum() if kind == np.int64 else flat).reshape(shape[::-1]).T)
 
 
 @cache

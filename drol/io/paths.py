@@ -1,5 +1,6 @@
 """Local and S3 locations, and writes that are whole or absent."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -26,6 +27,12 @@ def resolve(location: str) -> tuple[fs.FileSystem, str]:
 @cache
 def _s3(endpoint: str | None, region: str | None) -> fs.S3FileSystem:
     return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+
+
+def content_hash(location: str) -> str:
+    system, path = resolve(location)
+    with system.open_input_file(path) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """One project as it stands: its config, its stored history and builds, and its data."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from filelock import FileLock
@@ -17,7 +17,7 @@ from drol.project import lifecycle
 from drol.project.alerts import AlertLog
 from drol.project.config import Config
 from drol.project.history import History, Serving, active_targets
-from drol.project.ledger import Build
+from drol.project.ledger import Build, Ingested
 from drol.rows.schema import Schema
 
 _HISTORY = "serving"
@@ -68,6 +68,15 @@ class Workspace:
         """Not the writer's, for a server can die while a run holds that."""
         return file_lock(self.config.workspace_path / "alerts.lock")
 
+    @property
+    def settled_until(self) -> datetime:
+        """Until when, on the config's clock, time alone brings no new period and no alert to send."""
+        now, alerts, calendar = self.config.local_time(), self.alerts, self.config.calendar
+        if any(alert.undelivered for alert in alerts.alerts):
+            return now
+        turn = datetime.max if calendar.kind == "all" else calendar.start(calendar.containing(now) + 1)
+        return min(turn, now + timedelta(hours=1)) if alerts.active else turn
+
     def serving(self, site: str) -> Serving:
         return Serving(self.history.of(site), self.config)
 
@@ -105,6 +114,17 @@ class Workspace:
                 f"Every site in the data is a source{f', or retired ({listing(stopped)})' if stopped else ''}, "
                 "so there is no target. Add a site, or list fewer sources."
             )
+
+    def unchanged(self, period: int, schema: Schema) -> Build | None:
+        """The period's own build, if the same files and config gave it, and all that it names is sound."""
+        build = (self._stored_builds | self._added).get(self.config.calendar.name(period))
+        inputs = self.data.inputs(period, [*self.config.sources, *self.targets], schema)
+        return build if build and build.inputs == inputs and all(map(self.store.is_sound, build.records)) else None
+
+    def unchanged_rows(self, period: int, schema: Schema) -> Ingested | None:
+        """What reading the period again would give. A large source is stored only as a sample, so it must be read."""
+        build = self.unchanged(period, schema)
+        return build.ingested if build and all(source.rows == source.sample for source in build.sources) else None
 
     def add(self, build: Build) -> None:
         """Like a change to the history, it holds in this process until `save` stores it."""

@@ -78,9 +78,15 @@ class Boosted:
 
 
 def fit_boosted(
-    design: Design, rows: Table, labels: Tamed, weight: Array | None, splits: Splits, parameters: dict[str, Any]
+    design: Design,
+    rows: Table,
+    labels: Tamed,
+    weight: Array | None,
+    splits: Splits,
+    parameters: dict[str, Any],
+    rounds: int | None = None,
 ) -> Boosted:
-    """Fit one model per split."""
+    """Fit one model per split. Without `rounds`, held-out rows choose their number."""
     mean, scale = float(labels.values.mean()), float(within_sites(labels.values, splits.site).std()) or 1.0
     outcome = _rounded((labels.values - mean) / scale)
 
@@ -101,7 +107,9 @@ def fit_boosted(
         booster = lgb.Booster(parameters, subset)
         weights = tuning_weight[checking[tuning]], None if weight is None else weight[training]
         growers.append(_Grower(booster, inputs[checked], residual[checked], *weights, *sites))
-    rounds = _grow(growers, parameters["num_threads"])
+    for grower in growers * (rounds or 0):
+        grower.update()
+    rounds = rounds or _grow(growers, parameters["num_threads"])
     trees = tuple(_as_text(grower.booster, rounds) for grower in growers)
     bounds = robust_range(labels.values, parameters["min_data_in_bin"], tail=0)
     return Boosted(trend, trees, mean, scale, bounds, fences=labels.fences)
@@ -181,10 +189,13 @@ class _Grower:
     training_site: Array | None  # with these, only differences within a site are learned and checked
     site: Array | None
 
+    def update(self) -> None:
+        self.booster.update(fobj=None if self.site is None else self._gradients)
+
     def advance(self, threads: int) -> None:
         start = self.booster.current_iteration()
         for _ in range(_ROUNDS_PER_CHECK):
-            self.booster.update(fobj=None if self.site is None else self._gradients)
+            self.update()
         if self.booster.current_iteration() > start and len(self.inputs):
             self.residual -= self.booster.predict(self.inputs, start, _ROUNDS_PER_CHECK, num_threads=threads)
 
@@ -220,7 +231,14 @@ def _trends_at(trend: Trend, design: Design, rows: Table, folds: list[slice]) ->
 
 
 def _as_text(booster: lgb.Booster, rounds: int) -> str:
-    """The trees alone. LightGBM's header gives each feature's extremes, which are single rows' values."""
+    """What prediction needs, and each leaf's count. The header's feature ranges would show single rows."""
     text = booster.model_to_string(num_iteration=rounds).partition("end of trees")[0]
+    text = re.sub(r"\n(tree_sizes|split_gain|leaf_weight|internal_\w+)=.*", "", text)
+    text = re.sub(r"\nleaf_value=(.*)", _with_short_leaves, text)
     blank = " ".join(["none"] * booster.num_feature())
-    return re.sub(r"(?m)^feature_infos=.*$", f"feature_infos={blank}", text, count=1) + "end of trees\n"
+    return re.sub(r"\nfeature_infos=.*", f"\nfeature_infos={blank}", text, count=1) + "end of trees\n"
+
+
+def _with_short_leaves(line: re.Match[str]) -> str:
+    """They are in standard deviations of the outcome."""
+    return "\nleaf_value=" + " ".join([f"{float(value):.5f}" for value in line[1].split()])

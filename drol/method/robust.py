@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from drol.errors import DrolWarning, listing
+from drol.fingerprint import fingerprint
 from drol.maths import Array
 from drol.method.calendar import stand_in_times
 from drol.method.design import Design
@@ -44,6 +45,7 @@ class RobustModel:
     known: tuple[SourceModel, ...]  # at least those that have weight, or whose readings count
     shared: SharedModel | None = None
     readings: Mapping[str, Series] = field(default_factory=dict)
+    memo: dict[object, Array] | None = None  # lets mixtures of the same models share their work on the same rows
 
     @classmethod
     def load(cls, mixture: Mixture, read: Callable[[str, type], Any]) -> "RobustModel":
@@ -151,11 +153,19 @@ class RobustModel:
         seen = shared.has_seen(rows) if shared and shared.detail else np.ones(len(rows), bool)
         for source in self.sources:
             predict = source.folds.predict_held_out if held_out else source.folds.predict
-            values += mixture.scale * (1 - mixture.pooling) * weights[source.site] * predict(rows, threads)
+            values += mixture.scale * (1 - mixture.pooling) * weights[source.site] * self._once(predict, rows, threads)
             if mixture.detail and not held_out:
                 detail = source.folds.predict_detail(rows.take(seen), threads)
                 values[seen] += mixture.detail * weights[source.site] * detail
         if shared and mixture.placement:
-            part = shared.predict(rows, mixture.placement, threads, detail=not held_out)
+            part = self._once(shared.predict, rows, mixture.placement, threads, detail=not held_out)
             values += mixture.scale * mixture.pooling * part
         return np.clip(values, 0, 1) if mixture.is_probability else values
+
+    def _once(self, predict: Callable[..., Array], *arguments: Any, **options: Any) -> Array:
+        if self.memo is None:
+            return predict(*arguments, **options)
+        call = predict, arguments[0], fingerprint(arguments[1:], options)
+        if call not in self.memo:
+            self.memo[call] = predict(*arguments, **options)
+        return self.memo[call]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 from drol.checks import contest
 from drol.checks.contest import Contest
@@ -11,6 +11,7 @@ from drol.io.registry.mirror import Mirror
 from drol.io.registry.tracking import tracker
 from drol.io.workspace import Workspace
 from drol.method.records import Mixture, SourceModel
+from drol.parallel import thread_pool
 from drol.project import promotion
 from drol.project.history import UNCHECKED, Serving, SiteHistory, Version
 from drol.project.ledger import Build, TargetModel
@@ -22,14 +23,18 @@ def consider(workspace: Workspace, builds: Sequence[Build], sites: Sequence[str]
     config, now = workspace.config, _now()
     for build in sorted(builds, key=lambda build: build.fit.rank(config.calendar)):
         workspace.add(build)
-        compare, offered = _Trial(workspace, build).compare, []
-        for target in build.targets:
-            serving = workspace.serving(target.site)
-            if not serving.stopped and (sites is None or target.site in sites):
-                doubt = _doubt(workspace, serving, target)
-                candidate = Version(target.site, target.mixture, build.fit, now, doubt, target.score)
-                offered.append(promotion.offer(serving.site, config, candidate, compare))
+        targets = [target for target in build.targets if sites is None or target.site in sites]
+        targets = [target for target in targets if not workspace.serving(target.site).stopped]
+        with thread_pool(config.model.n_jobs) as pool:
+            offered = list(pool.map(partial(_offer, workspace, _Trial(workspace, build), now), targets))
         workspace.history = workspace.history.updated(offered)
+
+
+def _offer(workspace: Workspace, trial: "_Trial", now: datetime, target: TargetModel) -> SiteHistory:
+    serving = workspace.serving(target.site)
+    doubt = _doubt(workspace, serving, target)
+    candidate = Version(target.site, target.mixture, trial.build.fit, now, doubt, target.score)
+    return promotion.offer(serving.site, workspace.config, candidate, trial.compare)
 
 
 def commit(workspace: Workspace, sites: Sequence[str] | None = None) -> int:

@@ -125,6 +125,11 @@ class Build:
     broken: tuple[Note, ...] = ()  # one for each source that got no weight
     method: int = 1  # the version of the method that fitted it
     network: Network | None = field(default=None, compare=False)  # if readings help; it follows from the models
+    inputs: str = ""  # `Dataset.inputs` of the rows, in a fit to a period's own
+
+    @property
+    def ingested(self) -> Ingested:
+        return Ingested(self.schema, self.sources, tuple(t.rows for t in self.targets if t.rows), self.validation)
 
     @property
     def records(self) -> list[str]:

@@ -85,7 +85,7 @@ class Table:
         """A categorical column as positions in `levels`, and NaN for a gap or any other category."""
         positions = {level: position for position, level in enumerate(levels)}
         lookup = np.array([*(positions.get(level, np.nan) for level in self.levels[feature]), np.nan])
-        return lookup[np.nan_to_num(self.values[:, self.features.index(feature)], nan=-1).astype(np.intp)]
+        return lookup[np.fmax(self.values[:, self.features.index(feature)], -1).astype(np.intp)]
 
     def with_levels(self, levels: dict[str, tuple[str, ...]]) -> "Table":
         if levels == self.levels:

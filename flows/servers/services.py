@@ -95,6 +95,7 @@ def prefect_server(
             or os.environ.get("PREFECT_API_DATABASE_CONNECTION_URL")
             or sqlite_address(home / "prefect.db", "sqlite+aiosqlite"),
             "PREFECT_SERVER_UI_ENABLED": str(not embedded),
+            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(not embedded),
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
             "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,  # the default lets any web page call it
@@ -132,6 +133,11 @@ def prefect_api(config: Config) -> Iterator[Callable[[], None]]:
             wait = stack.enter_context(prefect_server(config, embedded=True))
         stack.callback(flush_history)
         yield wait
+
+
+def has_standing_server(config: Config) -> bool:
+    """Whether a run would go to a server that outlives it."""
+    return has_own_server(config) or is_held(config.workspace_path / UP_LOCK)
 
 
 def has_own_server(config: Config) -> bool:

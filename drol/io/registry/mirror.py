@@ -1,6 +1,6 @@
 """Makes MLflow's registry say what the history says, from whatever state it is in. It decides nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from drol.io.registry import accounts, run_content, timelines
 from drol.io.registry.model_files import has_model, log_model
 from drol.io.registry.tracking import KEY, Tracker, every, with_opening
 from drol.names import slug
+from drol.parallel import thread_pool
 from drol.project.history import CHAMPION, Serving, SiteHistory, Version
 from drol.project.ledger import Build, Fit
 
@@ -49,8 +50,12 @@ class Mirror:
         aliased = serving.aliases
         # A replaced version is not registered again until a rollback needs it.
         newest = {version.fit.label: version for version in serving.standing}
-        for version in sorted({_key(v): v for v in (*aliased.values(), *newest.values())}.values(), key=serving.rank):
-            by_key[_key(version)] = self._ensure(serving, version, by_key.get(_key(version)))
+        wanted = sorted({_key(v): v for v in (*aliased.values(), *newest.values())}.values(), key=serving.rank)
+        with thread_pool(1) as pool:  # a new version's importances are worked out while MLflow writes the last one
+            ahead = {_key(v): pool.submit(self._content, v).result for v in wanted if _key(v) not in by_key}
+            for version in wanted:
+                content = ahead.get(_key(version)) or partial(self._content, version)
+                by_key[_key(version)] = self._ensure(serving, version, by_key.get(_key(version)), content)
         known = {_key(version): version for version in site.versions}
         for identity, registered in by_key.items():
             if identity:
@@ -82,21 +87,29 @@ class Mirror:
         mark = "" if is_current else f" (version {registered.version}, {tags[_STANDING]})"
         self.tracker.rename(registered.tags[KEY], f"{serving.site.name} {label}{mark}")
 
-    def _ensure(self, serving: Serving, version: Version, registered: ModelVersion | None) -> ModelVersion:
+    def _content(self, version: Version) -> run_content.Content:
+        build = self.builds.get(version.fit.label)
+        if build and version.mixture not in [target.mixture for target in build.targets]:
+            build = None
+        return run_content.of_version(version, self.tracker.mixture(version.mixture), build, self.tracker.store)
+
+    def _ensure(
+        self,
+        serving: Serving,
+        version: Version,
+        registered: ModelVersion | None,
+        content: Callable[[], run_content.Content],
+    ) -> ModelVersion:
         """The version's run, files and entry. The files are complete before the entry exists, so it always loads."""
         fit, mixture = version.fit, self.tracker.mixture(version.mixture)
         tags = {**_tags(fit), **run_content.tags(version, mixture), "mlflow.parentRunId": self._parent(fit).info.run_id}
         run = self.tracker.run(_key(version), f"{version.site} {fit.label}", tags)
-        run_id, build = run.info.run_id, self.builds.get(fit.label)
-        if build and version.mixture not in [target.mixture for target in build.targets]:
-            build = None
+        run_id = run.info.run_id
         if registered and registered.run_id != run_id:  # its run is gone for good, and with it the files
             registered = None
         is_whole = registered is not None and has_model(self.client, run_id, mixture)
         digest = fingerprint(version.mixture, version.score)
-        self.tracker.fill(
-            run, digest, lambda: run_content.of_version(version, mixture, build, self.tracker.store), again=not is_whole
-        )
+        self.tracker.fill(run, digest, content, again=not is_whole)
         if not is_whole:
             config, span = self.config, self.config.calendar.seconds(fit.period)
             columns, formats = config.columns, config.formats

@@ -1,11 +1,11 @@
 """The files of a registered model. They hold drol's library and the model's records, so it loads by itself."""
 
 import re
-import shutil
 import tempfile
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import mlflow.pyfunc
 from mlflow import MlflowClient
@@ -79,12 +79,22 @@ def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.Temp
 
 
 def _copy_library(folder: Path) -> Path:
-    """Under a name of its own: a process imports each name once, and may load the models of several releases."""
-    copy = folder / "drol"
-    unused = shutil.ignore_patterns("__pycache__", "report", "charts", "datasets", "operations", "registry", "tables")
-    shutil.copytree(Path(drol.__file__).parent, copy, ignore=unused)
-    sources = {file: file.read_text(encoding="utf-8") for file in sorted(copy.rglob("*.py"))}
-    name = f"drol_{fingerprint(list(sources.values()))[:8]}"
-    for file, source in sources.items():
-        file.write_text(re.sub(r"(?m)^( *from )drol\b", rf"\1{name}", source), encoding="utf-8")
-    return copy.rename(folder / name)
+    """The modules that serving imports, zipped, in a package of its own name.
+
+    A process imports each name once, and may load the models of several releases.
+    """
+    root, sources, wanted = Path(drol.__file__).parent, {}, ["io/pyfunc"]
+    while wanted:
+        if (file := f"{(module := wanted.pop())}.py") not in sources and (root / file).is_file():
+            sources[file] = (root / file).read_text(encoding="utf-8")
+            wanted.append(f"{module.rpartition('/')[0]}/__init__" if "/" in module else module)
+            for package, names in re.findall(r"(?m)^ *from drol\.(\S+) import (.*)", sources[file]):
+                path = package.replace(".", "/")
+                wanted += [path, f"{path}/__init__", *(f"{path}/{name}" for name in names.split(", "))]
+    copy = folder / f"drol_{fingerprint(sources)[:8]}"
+    copy.mkdir()
+    (copy / "__init__.py").write_text('__path__ = [__path__[0] + "/library.zip"]\n')
+    with ZipFile(copy / "library.zip", "w", ZIP_DEFLATED) as archive:
+        for file, source in sorted(sources.items()):
+            archive.writestr(file, re.sub(r"(?m)^( *from )drol\b", rf"\1{copy.name}", source))
+    return copy

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from drol import limits
 from drol.errors import DataError, listing, suggest
+from drol.fingerprint import METHOD_VERSION, fingerprint
 from drol.io.tables.files import DataFile
 from drol.io.tables.finding import find_files
 from drol.io.tables.joining import join
@@ -27,6 +28,8 @@ from drol.project.config import Config
 from drol.project.extent import Extent, days_apart, first_stray_day
 from drol.project.ledger import Span
 from drol.rows.schema import ColumnAnchor, Schema
+
+_NO_PART_IN_A_FIT = ("path", "data", "workspace", "store", "dask", "alerts", "schedule")
 
 
 class Dataset:
@@ -99,6 +102,14 @@ class Dataset:
             for site, span in found.sites.items() if reader not in self._late_labels else ():
                 spans[site] = spans[site] | span if site in spans else span
         return spans
+
+    def inputs(self, period: int, sites: Iterable[str], schema: Schema) -> str:
+        """A fingerprint of all that reading and checking those sites' rows of the period depends on."""
+        holding = [reader for reader, found in self.surveys.items() if period in found.groups]
+        files = [(r.file.name, r.file.content, [self._predates(r, name) for name in sorted(r.lacks)]) for r in holding]
+        config = self.config.model_dump(mode="json", exclude=set(_NO_PART_IN_A_FIT))
+        reading = bool(self._late_labels), self._stray_from, self.schema, schema
+        return fingerprint(METHOD_VERSION, config, files, sorted(sites), reading)
 
     def has_rows(self, site: str, periods: Collection[int]) -> bool:
         return any(self.rows[period, key(site)] for period in periods)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from drol.errors import DataError
-from drol.io.paths import resolve
+from drol.io.paths import content_hash, resolve
 from drol.io.tables.delimited import as_parquet_file
 from drol.names import key
 
@@ -50,6 +50,12 @@ class DataFile:
         if self.onboarded:
             return f"{folders[-1]}/{name} (the store's copy of {self.onboarded.origin})"
         return "/".join([*(folder for folder in folders if "=" in folder), name])
+
+    @cached_property
+    def content(self) -> str:
+        """A hash. Unlike the stamp, it cannot miss a change, and survives a copy."""
+        with self.blamed():
+            return content_hash(self.location)
 
     @property
     def is_parquet(self) -> bool:
