@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -69,23 +68,10 @@ def scratch():
 
 
 @contextmanager
-def beijing_project():
+def beijing_project(command=(DROL,)):
     with scratch() as folder:
-        drol(folder, "example", "beijing", folder, "--from", (data_folder() / "beijing").resolve())
+        measure(*command, "example", "beijing", folder, "--from", (data_folder() / "beijing").resolve(), cwd=folder)
         yield folder
-
-
-@contextmanager
-def drol_up(folder):
-    command = [DROL, "up", "--prefect-port", "0", "--mlflow-port", "0"]
-    with subprocess.Popen(
-        command, cwd=folder, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
-        try:
-            process.stdout.readline()
-            yield
-        finally:
-            process.send_signal(signal.SIGINT)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,18 @@
 """Speed and memory. Each ratio compares two things timed in the same run; keep the machine otherwise idle."""
 
+import compileall
+import shlex
+import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 
 from benchmarks import cases
-from benchmarks.commands import DROL, Shape, beijing_project, drol, drol_up, measure, timed
+from benchmarks.commands import DROL, Shape, beijing_project, drol, measure, scratch, timed
 from benchmarks.recipe import Recipe
 from benchmarks.results import main
 from drol import DRoLRegressor
@@ -27,13 +31,8 @@ SHAPES = {
     },
     "100 sources": replace(USUAL, sources=100),
 }
-_BARE_PREDICT = """
-import glob, lightgbm, pandas
-frame = pandas.read_parquet("big.parquet")
-X = frame.filter(regex="^x").to_numpy()
-frame["prediction"] = sum(lightgbm.Booster(model_file=file).predict(X) for file in glob.glob("*.txt"))
-frame.to_parquet("bare.parquet")
-"""
+_RELEASED = "844a650"
+_AS_RELEASED = "import sys; from flows.cli import main; sys.exit(main())"
 
 
 def _side_by_side(pairs):
@@ -46,10 +45,6 @@ def _side_by_side(pairs):
     )
 
 
-def _median(*command, cwd=None):
-    return np.median([measure(*command, cwd=cwd).seconds for _ in range(3)])
-
-
 def recipe():
     """Beijing against the published recipe, which refits for every target. It is timed on one target of each season."""
     seasons = cases.beijing_seasons()
@@ -60,43 +55,66 @@ def recipe():
         theirs.append(timed(lambda: Recipe(*case.arrays()).for_target(first[case.features].to_numpy()).predict()))  # noqa: B023
         one.append(timed(replace(case, targets={"": first}).fit))
         seven.append(timed(case.fit))
-    with beijing_project() as folder:
-        cold, again = (drol(folder, "backfill").seconds for _ in range(2))
     return _side_by_side(
         {
             "estimator, one target": (np.mean(one), np.mean(theirs)),
             "estimator, seven targets": (np.mean(seven), 7 * np.mean(theirs)),
-            "cold backfill, 112 models": (cold, 7 * sum(theirs)),
-            "second backfill": (again, 7 * sum(theirs)),
         }
     )
 
 
-def latency():
-    """Commands against the least that they could cost. Medians of three."""
-    pairs = {
-        "--help, against import prefect": (_median(DROL, "--help"), _median(sys.executable, "-c", "import prefect"))
-    }
-    with USUAL.project() as folder:
-        drol(folder, "run")
-        imports = _median(sys.executable, "-c", "import lightgbm, mlflow, great_expectations; from prefect import flow")
-        with drol_up(folder):
-            times = []
-            for index in range(3):
-                USUAL.site(f"new{index}").to_parquet(folder / "new.parquet")
-                times.append(drol(folder, "onboard", "new.parquet").seconds)
-        pairs["onboard under drol up, against importing its libraries"] = (np.median(times), imports)
-        workspace = Workspace(load_config(folder))
-        model = workspace.store.robust_model(workspace.serving("t0").by_label["2010-spring"].mixture)
-        for index, text in enumerate(text for source in model.sources for text in source.folds.learner.trees):
-            (folder / f"{index}.txt").write_text(text)
-        USUAL.site("t0", rows=1_000_000).to_parquet(folder / "big.parquet")
-        ours = _median(DROL, "predict", "big.parquet", "-o", "out.parquet", cwd=folder)
-        pairs["predict 1M rows, against a bare script"] = (
-            ours,
-            _median(sys.executable, "-c", _BARE_PREDICT, cwd=folder),
-        )
-    return _side_by_side(pairs)
+def release():
+    """Beijing's commands against those of release 0.1.0, which git supplies. Means of two turns each."""
+    found = {"now": [], "released": []}
+    with scratch() as old:
+        subprocess.run(f"git archive {_RELEASED} | tar -x -C {shlex.quote(str(old))}", shell=True, check=True)
+        compileall.compile_dir(old, quiet=1)
+        commands = {"now": [DROL], "released": ["env", f"PYTHONPATH={old}", sys.executable, "-P", "-c", _AS_RELEASED]}
+        for name in ("now", "released", "released", "now"):  # so that a machine that slows down favours neither
+            with beijing_project(commands[name]) as folder:
+
+                def seconds(step):
+                    return measure(*commands[name], step, cwd=folder).seconds  # noqa: B023
+
+                turn = {"cold backfill (s)": seconds("backfill")}
+                turn["workspace (MB)"] = int(measure("du", "-sk", folder / ".drol").output.split()[0]) / 1024
+                turn |= {"backfill with nothing to do (s)": seconds("backfill"), "evaluate (s)": seconds("evaluate")}
+                found[name].append(turn)
+    table = pd.DataFrame({name: pd.DataFrame(turns).mean() for name, turns in found.items()})
+    return table.assign(ratio=table.now / table.released)
+
+
+def predict():
+    """The estimator on a million rows, against one default LightGBM fitted to the same rows. The best of three."""
+    rows, seasons = pd.concat(map(USUAL.site, USUAL.sites[:6])), cases.beijing_seasons()
+    simulated = cases.Case.split("", rows, USUAL.columns, USUAL.sites[:5])
+    return _side_by_side(
+        {f"Beijing {case.name}": _predict_a_million(case) for case in seasons[1::5]}
+        | {"simulated, the usual size": _predict_a_million(simulated)}
+    )
+
+
+def _predict_a_million(case):
+    model, rival = case.fit()[0], lgb.LGBMRegressor(verbose=-1).fit(case.sources[case.features], case.sources.y)
+    X = next(iter(case.targets.values()))[case.features].sample(1_000_000, replace=True, random_state=0)
+    X += np.random.default_rng(0).normal(0, 0.01, X.shape)
+    return [min(timed(partial(each.predict, X)) for _ in range(3)) for each in (model, rival)]
+
+
+def growth():
+    """The estimator with all its targets, and `drol backfill` with its peak memory, on ten times the usual work."""
+    _estimator_calls(USUAL)  # warm the caches
+    table, ten = {}, replace(USUAL, sources=10)
+    for name in ("usual", "10× rows", "10× targets", "10× periods"):
+        with SHAPES[name].project() as folder:
+            ran = drol(folder, "backfill")
+        table[name] = {"backfill (s)": ran.seconds, "peak MB": ran.megabytes}
+        if SHAPES[name].periods == 1:
+            calls = _estimator_calls(SHAPES[name])
+            table[name]["estimator (s)"] = calls["fit"] + calls["for_target, all others"]
+    for name, shape in (("10 sources", ten), ("100 sources", SHAPES["100 sources"])):
+        table[name] = {"estimator (s)": _estimator_calls(replace(shape, targets=1))["fit"]}
+    return pd.DataFrame(table).T
 
 
 def large():
@@ -109,7 +127,7 @@ def large():
             rows = shape.site(model.site)
             X, y = rows[shape.columns].to_numpy(), rows.y.to_numpy()
             folds = model.folds.plan.folds(rows.time.to_numpy("datetime64[s]").astype(int), None)
-            bare += timed(lambda: _bare_fit(X, y, folds, model.folds.learner.boosters))  # noqa: B023
+            bare += timed(lambda: _bare_fit(X, y, folds, model.folds.learner.rounds))  # noqa: B023
     columns = (shape.rows * shape.sources + shape.target_rows * shape.targets) * (shape.features + 2) * 8 / 2**20
     table = pd.DataFrame(
         {"drol run": [run.seconds, run.megabytes], "reference": [bare, columns]},
@@ -118,17 +136,12 @@ def large():
     return table.assign(ratio=table["drol run"] / table.reference)
 
 
-def _bare_fit(X, y, folds, boosters):
+def _bare_fit(X, y, folds, rounds):
     with tree_parameters(len(X), 5, 0, cores()) as parameters:
         binned = lgb.Dataset(X, y, params=parameters).construct()
-        for fold, booster in enumerate(boosters):
+        for fold, count in enumerate(rounds):
             rows = binned.subset(np.flatnonzero(folds != fold))
-            lgb.train(parameters, rows, booster.num_trees(), keep_training_booster=True)
-
-
-def estimator():
-    """Seconds for each estimator call. Usual is 2,000 rows a site, 8 features, 5 sources and 7 targets."""
-    return pd.DataFrame({name: _estimator_calls(shape) for name, shape in SHAPES.items() if shape.periods == 1}).T
+            lgb.train(parameters, rows, count, keep_training_booster=True)
 
 
 def _estimator_calls(shape):
@@ -138,13 +151,11 @@ def _estimator_calls(shape):
     return {
         "fit": timed(lambda: model.fit(rows[shape.columns], rows.y, site=rows.site, time=rows.time, X_target=first)),
         "for_target, all others": timed(lambda: [model.for_target(other) for other in others]),
-        "predict": timed(lambda: model.predict(first)),
-        "diagnostics_": timed(lambda: model.diagnostics_),
     }
 
 
 def commands():
-    """Seconds and peak MB for each command, start-up included. Usual is as for the estimator, over one season."""
+    """Seconds and peak MB for each command. Usual is 2,000 rows a site, 8 features, 5 sources and 7 targets."""
     table = {}
     for name, shape in SHAPES.items():
         with shape.project() as folder:
@@ -179,4 +190,4 @@ mlflow.pyfunc.load_model("models:/bench-t0@champion").predict(pandas.read_parque
 """
 
 if __name__ == "__main__":
-    main(__doc__, [recipe, latency, large, estimator, commands])
+    main(__doc__, [release, recipe, predict, growth, large, commands])

@@ -1,10 +1,13 @@
 """Scores a period's models and the baselines against whatever labels there are now."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from drol.checks.comparison import Comparison, Site, as_evaluation
 from drol.checks.evaluation import Evaluation
+from drol.errors import RecordError
+from drol.fingerprint import METHOD_VERSION, fingerprint
 from drol.io.registry.tracking import tracker
 from drol.io.store import Store, evaluation_name
 from drol.io.workspace import Workspace
@@ -29,6 +32,11 @@ def evaluate_period(
 ) -> Evaluation | None:
     """Score each target's mixtures on its labels or, lacking any, each source left out. None if neither is possible."""
     store, settings, schema = Store.of(config), config.settings, build.schema
+    rows_used = now.sources, now.targets, [(rows.schema, rows.sources) for rows in earlier]
+    inputs = fingerprint(METHOD_VERSION, settings, config.labels_to_fit, build.targets, mixtures, served, rows_used)
+    with suppress(RecordError):
+        if (stored := store.get(evaluation_name(build.fit.period), Evaluation)).inputs == inputs:
+            return stored
     sources, history = (
         {source.site: store.table(source.rows) for source in now.sources},
         _history(store, build, earlier),
@@ -63,7 +71,10 @@ def evaluate_period(
     if not results:
         return None
     left_out, uses_labels = comparison is None, config.labels_to_fit > 0
-    return as_evaluation(build.fit.period, list(mixtures.values()), results, left_out=left_out, uses_labels=uses_labels)
+    found = as_evaluation(
+        build.fit.period, list(mixtures.values()), results, left_out=left_out, uses_labels=uses_labels
+    )
+    return replace(found, inputs=inputs)
 
 
 def _history(store: Store, build: Build, earlier: Sequence[Ingested]) -> dict[str, list[Table]]:

@@ -8,6 +8,7 @@ from drol.io import codec
 from drol.io.store import SCRATCH, Store, model_name
 from drol.method import pooling, stages
 from drol.method.combining import combine
+from drol.method.crossing import Crossing
 from drol.method.networking import Neighbours
 from drol.method.readings import Network
 from drol.method.records import Correction, SourceModel, TargetSummary
@@ -78,7 +79,10 @@ def correct_sources(
 ) -> list[str]:
     """Density ratios and corrections from `sources` for every target. Returns one record name per target."""
     store, (fitted, shared), names = Store.of(config), _models(config, build), []
-    held_out = [stages.hold_out(s.site, store.table(s.sample), fitted, build.schema, shared=shared) for s in sources]
+    samples = {source.site: source.sample for source in build.sources}
+    crossing = Crossing(stages.in_order(fitted), lambda site: store.table(samples[site]), config.settings)
+    own = {source.site: store.table(source.sample) for source in sources}
+    held_out = [stages.hold_out(s, rows, fitted, build.schema, crossing.at(s, rows), shared) for s, rows in own.items()]
     for target, summary_name in zip(targets, summaries, strict=True):
         summary, rows = store.get(summary_name, TargetSummary), store.table(target.covariates)
         corrections = [stages.correct_source(source, summary, rows, config.settings) for source in held_out]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,10 @@ from lightgbm import LGBMRegressor
 
 from drol import limits
 from drol.maths import Array
+from drol.maths.folds import Splits
 from drol.maths.readings import nearest
-from drol.method.learners import FoldModels, Training, cross_fit
+from drol.method.boosting import Boosted, Reweighing
+from drol.method.learners import FoldModels, cross_fit
 from drol.method.ratios import estimate_ratio
 from drol.method.records import SourceModel
 from drol.method.settings import Settings
@@ -70,6 +73,12 @@ class Baselines:
         self._rows = stack(sources)
         self._pooled = cross_fit(self._rows, schema, self._settings)
         self._standardised = self._pooled.design.standardised(self._rows)
+        folds, self._reweighing = self._pooled.plan.folds(self._rows.time, self._rows.group), None
+        if isinstance(learner := self._pooled.learner, Boosted):
+            splits, design = Splits.of(folds, self._pooled.plan.count), self._pooled.design
+            self._reweighing = Reweighing(
+                learner, design, self._rows, splits, settings.min_leaf_rows, settings.random_state
+            )
         self._group_dro = self._fit_group_dro()
 
     def for_target(self, target: Table) -> dict[str, Predictor]:
@@ -81,8 +90,11 @@ class Baselines:
             "group_dro": _mean_of(self._group_dro),
         }
 
-    def _fit(self, weight: Array) -> FoldModels:
-        return Training(self._rows, self._schema, self._settings, 1, weight / weight.mean()).refit(self._pooled)
+    def _fit(self, weight: Array, folds: slice = slice(None)) -> FoldModels:
+        weight = weight / weight.mean()
+        if self._reweighing:
+            return replace(self._pooled, learner=self._reweighing.fit(weight, folds))
+        return cross_fit(self._rows, self._schema, self._settings, weight=weight)
 
     def _fit_importance_weighted(self, target: Table) -> FoldModels:
         """The pooled rows, weighted by target density over pooled density."""
@@ -94,14 +106,20 @@ class Baselines:
         return self._pooled if ratio is None else self._fit(ratio.values)
 
     def _fit_group_dro(self) -> list[FoldModels]:
-        """Multiplicative weights on each source's held-out squared error; the later fits are averaged."""
-        sizes = np.array([len(source) for source in self._sources])
+        """Multiplicative weights on each source's held-out squared error. The later fits are averaged.
+
+        The default learner fits one fold model a round, so that the later ones make one cross-fit together.
+        """
+        sizes, plan = np.array([len(source) for source in self._sources]), self._pooled.plan
         samples = [source.sample(limits.TARGET_SAMPLE_ROWS) for source in self._sources]
-        shares, fits = np.ones(len(sizes)), [self._pooled]
-        for _ in range(_GROUP_DRO_ROUNDS):
-            losses = np.array([np.mean((fits[-1].predict_held_out(s) - fits[-1].response(s)) ** 2) for s in samples])
+        shares, fits = np.ones(len(sizes)), list[FoldModels]()
+        predict, checked = self._pooled.predict_held_out, samples
+        for fold in islice(cycle(range(plan.count)), _GROUP_DRO_ROUNDS):
+            losses = np.array([np.sum((predict(s) - self._pooled.response(s)) ** 2) / max(len(s), 1) for s in checked])
             shares *= np.exp(_GROUP_DRO_STEP * (losses / (losses.max() or 1) - 1))
-            fits.append(self._fit(np.repeat(shares / sizes, sizes)))
+            fits.append(self._fit(np.repeat(shares / sizes, sizes), slice(fold, fold + 1)))
+            predict = fits[-1].predict if self._reweighing else fits[-1].predict_held_out
+            checked = [s.take(plan.folds(s.time, s.group) == fold) for s in samples]
         return fits[-(_GROUP_DRO_ROUNDS // 2) :]
 
 

@@ -56,7 +56,9 @@ class Comparison:
         rows, earlier = [sources[m.site] for m in models], [part for m in models for part in history.get(m.site, ())]
         self._schema, self._settings = schema, settings
         self._baselines = Baselines(rows, models, schema, settings)
-        self._sources = Sources.of(models, rows, schema, shared or fit_shared(models, sources, schema, settings))
+        self._sources = Sources.of(
+            models, rows, schema, settings, shared or fit_shared(models, sources, schema, settings)
+        )
         self._plain = {"constant": constant(rows, schema), "lightgbm": default_lightgbm(rows, schema)}
         self._earlier, self._readings = earlier, {model.site: sources[model.site] for model in models}
         self._series: dict[tuple[object, ...], Mapping[str, Series]] = {}

@@ -52,6 +52,7 @@ class Evaluation:
     by_radius: dict[str, dict[str, float]]  # reward by target, then radius round equal weights
     rmse_by_radius: dict[str, dict[str, float]] = field(default_factory=dict)
     uses_labels: bool = False  # whether every method was given some of each site's labels
+    inputs: str = ""  # a fingerprint of the models and rows behind it
 
 
 def row_rewards(mixture: Mixture, labels: Table, prediction: Array, weight: Array | None = None) -> Array:

@@ -3,7 +3,6 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from concurrent.futures import as_completed
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -18,9 +17,11 @@ from drol import limits
 from drol.errors import DataError, DrolWarning, listing
 from drol.maths import Array
 from drol.method import stages
+from drol.method.crossing import Crossing
 from drol.method.importance import importances
 from drol.method.networking import Neighbours
 from drol.method.pooling import fit_shared
+from drol.method.records import SourceModel
 from drol.method.robust import Predicted, RobustModel
 from drol.method.settings import Ball, Settings
 from drol.method.weighing import Sources
@@ -261,26 +262,24 @@ class DRoL(BaseEstimator, ABC):
         return Settings(**{**values, "prior": copy.copy(self.prior)})
 
     def _fit_sources(self, sources: dict[str, Table], settings: Settings, fewest_rows: int) -> None:
-        threads, columns = threads_each(len(sources), self.n_jobs), {}
+        threads, schema = threads_each(len(sources), self.n_jobs), self._schema
         samples = {name: stages.source_sample(rows) for name, rows in sources.items()}
+
+        def fit(name: str) -> SourceModel:
+            return stages.fit_source(name, sources[name], schema, settings, threads, fewest_rows)
+
         with thread_pool(self.n_jobs) as pool:
-            fits = [
-                pool.submit(stages.fit_source, name, sources[name], self._schema, settings, threads, fewest_rows)
-                for name in sources
-            ]
-            for fit in as_completed(fits):  # cores that have no fit left start predicting
-                for name, sample in samples.items():
-                    columns[name, fit.result().site] = pool.submit(fit.result().folds.predict_held_out, sample)
-            models = stages.in_order([fit.result() for fit in fits])
-            shared = pool.submit(fit_shared, models, samples, self._schema, settings, threads).result()
-            shared = shared if shared and shared.share else None
+            models = stages.in_order(list(pool.map(fit, sources)))
+            sharing = pool.submit(fit_shared, models, samples, schema, settings, threads)
+            crossing = Crossing(models, samples.__getitem__, settings)
+            predictions = dict(zip(samples, pool.map(crossing.at, samples, samples.values()), strict=True))
+            shared = found if (found := sharing.result()) and found.share else None
 
             def hold_out(name: str) -> stages.HeldOut:
-                predictions = np.column_stack([columns[name, model.site].result() for model in models])
-                return stages.hold_out(name, samples[name], models, self._schema, predictions, shared)
+                return stages.hold_out(name, samples[name], models, schema, predictions[name], shared)
 
             self._sources = Sources(list(pool.map(hold_out, samples)), shared)
-        self._neighbours, self._readings = Neighbours(models, sources, self._schema, settings, shared), None
+        self._neighbours, self._readings = Neighbours(models, sources, schema, settings, shared), None
 
     def _weigh(self, target: Table, target_notes: list[str], settings: Settings) -> Self:
         labels = target.labelled().sample(limits.SOURCE_SAMPLE_ROWS)

@@ -147,7 +147,7 @@ def _to_json(value: Any, arrays: list[memoryview] | None) -> Any:
             arrays.append(np.ascontiguousarray(value).reshape(-1).data.cast("B"))
             return {**described, "start": start}
         columns = np.diff(value.T.ravel(), prepend=0) if value.dtype == np.int64 else value.T  # times rise evenly
-        packed = pa.Codec("zstd", 3).compress(columns.tobytes(), asbytes=True)
+        packed = pa.Codec("zstd", 5).compress(columns.tobytes(), asbytes=True)
         arrays.append(memoryview(packed + bytes(-len(packed) % 8)))
         return {**described, "start": start, "zstd": len(packed)}
     if isinstance(value, (list, tuple)):

@@ -21,6 +21,7 @@ _TRACKING_MUST_GAIN = 0.01  # of the error with equal weights
 _LEAST_GAIN = 0.01
 _RIDGE = 1e-3
 _CAUTION = 1.0  # standard errors taken off the left-out sources' mean slope
+_ERROR_GROWTH = 1 / 3  # the squared error that readings leave grows as this power of the distance
 _WILD = 6.0  # standard deviations
 
 
@@ -46,6 +47,12 @@ class Heard:
     @property
     def counts(self) -> Array:
         return np.sum(~np.isnan(self.surprise), axis=1)
+
+    def discounted(self, gain: Array, remaining: float) -> Array:
+        """A row that is farther from every source than they are from each other keeps more of its error."""
+        farther = np.fmax(np.fmin.reduce(np.where(np.isnan(self.surprise), np.nan, self.distance), axis=1), 1)
+        left = np.minimum((1 - gain * (1 - remaining)) * farther**_ERROR_GROWTH, 1)
+        return (1 - left) / (1 - remaining or 1)
 
     def sums(self, sharpness: float) -> Array:
         """(3, n): the readings' total weight, and their weighted sums of surprises and of gaps."""

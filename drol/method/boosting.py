@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import lightgbm as lgb
@@ -18,6 +18,7 @@ from drol.method.strays import Tamed
 from drol.parallel import lightgbm_threads
 from drol.rows.table import Table, sample_positions
 
+_TREE, _END = "\nTree=", "end of trees\n"
 _TUNING_ROWS = 30_000  # choose the trend and the number of trees on at most this many
 _CHUNK_ROWS = 16_384
 _USUAL_ROUNDS = 40
@@ -50,8 +51,24 @@ class Boosted:
     fences: tuple[float, float] = (-np.inf, np.inf)  # labels beyond them were pulled in
 
     @cached_property
-    def boosters(self) -> list[lgb.Booster]:
-        return [lgb.Booster(model_str=text) for text in self.trees]
+    def rounds(self) -> list[int]:
+        """The number of trees in each fold model."""
+        return [text.count(_TREE) for text in self.trees]
+
+    @cached_property
+    def _boosters(self) -> dict[range, lgb.Booster]:
+        return {}
+
+    def _booster(self, folds: range) -> lgb.Booster:
+        """Those folds' trees in a row, for LightGBM spends more on reading a row than on a few trees.
+
+        Threads cannot share one booster of all folds: it keeps the range of trees to predict with in itself.
+        """
+        if folds not in self._boosters:
+            header = re.sub(r"\ntree_sizes=.*", "", self.trees[0].partition(_TREE)[0])
+            trees = (text[text.index(_TREE) : text.index(_END)] for text in map(self.trees.__getitem__, folds))
+            self._boosters[folds] = lgb.Booster(model_str="".join([header, *trees, _END]))
+        return self._boosters[folds]
 
     @cached_property
     def _detail_booster(self) -> lgb.Booster:
@@ -67,26 +84,20 @@ class Boosted:
 
     def predict(self, design: Design, rows: Table, folds: slice, threads: int) -> Array:
         """The mean prediction of the fold models in `folds`."""
-        inputs, boosters = design.for_trees(rows), self.boosters[folds]
-        (values,) = _trends_at(self.trend, design, rows, [folds])
+        (values,), chosen = _trends_at(self.trend, design, rows, [folds]), range(len(self.trees))[folds]
         with lightgbm_threads(threads) as threads:
-            for booster in boosters:
-                values += np.asarray(booster.predict(inputs, num_threads=threads)) / len(boosters)
+            values += np.asarray(self._booster(chosen).predict(design.for_trees(rows), num_threads=threads)) / len(
+                chosen
+            )
         values, (low, high) = self.outcome_mean + self.outcome_scale * values, self.outcome_range
         # A very rare event has an empty range, and must not be clipped away.
         return np.clip(values, *widen(low, high, _PREDICTION_MARGIN)) if high > low else values
 
 
 def fit_boosted(
-    design: Design,
-    rows: Table,
-    labels: Tamed,
-    weight: Array | None,
-    splits: Splits,
-    parameters: dict[str, Any],
-    rounds: int | None = None,
+    design: Design, rows: Table, labels: Tamed, weight: Array | None, splits: Splits, parameters: dict[str, Any]
 ) -> Boosted:
-    """Fit one model per split. Without `rounds`, held-out rows choose their number."""
+    """Fit one model per split."""
     mean, scale = float(labels.values.mean()), float(within_sites(labels.values, splits.site).std()) or 1.0
     outcome = _rounded((labels.values - mean) / scale)
 
@@ -107,12 +118,41 @@ def fit_boosted(
         booster = lgb.Booster(parameters, subset)
         weights = tuning_weight[checking[tuning]], None if weight is None else weight[training]
         growers.append(_Grower(booster, inputs[checked], residual[checked], *weights, *sites))
-    for grower in growers * (rounds or 0):
-        grower.update()
-    rounds = rounds or _grow(growers, parameters["num_threads"])
+    rounds = _grow(growers, parameters["num_threads"])
     trees = tuple(_as_text(grower.booster, rounds) for grower in growers)
     bounds = robust_range(labels.values, parameters["min_data_in_bin"], tail=0)
     return Boosted(trend, trees, mean, scale, bounds, fences=labels.fences)
+
+
+class Reweighing:
+    """Fits the rows of `like` again under other weights, with as many trees and on the same bins."""
+
+    def __init__(
+        self, like: Boosted, design: Design, rows: Table, splits: Splits, min_leaf_rows: int, seed: int
+    ) -> None:
+        self._like, self._splits, self._numeric = like, splits, len(design.varying_numbers)
+        self._outcome = (like.tame(rows.outcome - rows.offset) - like.outcome_mean) / like.outcome_scale
+        self._columns, self._parameters = (
+            design.for_trend(rows),
+            partial(tree_parameters, len(rows), min_leaf_rows, seed, 1),
+        )
+        with self._parameters() as parameters:
+            self._binned = _binned(design, design.for_trees(rows), self._outcome, None, parameters).construct()
+
+    def fit(self, weight: Array, folds: slice) -> Boosted:
+        """The fold models in `folds`."""
+        tuning, rounds = sample_positions(len(weight), _TUNING_ROWS), max(self._like.rounds)
+        trend = fit_trend(
+            self._columns[tuning], self._numeric, self._outcome[tuning], weight[tuning], self._splits.take(tuning)
+        )
+        trend, trees = Trend(trend.intercept[folds], trend.slope[folds], trend.curve[folds]), []
+        for fold, training in enumerate(self._splits.training[folds]):
+            subset = self._binned.subset(np.flatnonzero(training)).construct()  # type: ignore[arg-type]
+            subset.set_label((self._outcome - trend.predict(self._columns, slice(fold, fold + 1)))[training])
+            subset.set_weight(weight[training])
+            with self._parameters() as parameters:
+                trees.append(_as_text(lgb.train(parameters, subset, rounds, keep_training_booster=True), rounds))
+        return replace(self._like, trend=trend, trees=tuple(trees))
 
 
 def fit_detail(
@@ -189,13 +229,10 @@ class _Grower:
     training_site: Array | None  # with these, only differences within a site are learned and checked
     site: Array | None
 
-    def update(self) -> None:
-        self.booster.update(fobj=None if self.site is None else self._gradients)
-
     def advance(self, threads: int) -> None:
         start = self.booster.current_iteration()
         for _ in range(_ROUNDS_PER_CHECK):
-            self.update()
+            self.booster.update(fobj=None if self.site is None else self._gradients)
         if self.booster.current_iteration() > start and len(self.inputs):
             self.residual -= self.booster.predict(self.inputs, start, _ROUNDS_PER_CHECK, num_threads=threads)
 
@@ -232,11 +269,11 @@ def _trends_at(trend: Trend, design: Design, rows: Table, folds: list[slice]) ->
 
 def _as_text(booster: lgb.Booster, rounds: int) -> str:
     """What prediction needs, and each leaf's count. The header's feature ranges would show single rows."""
-    text = booster.model_to_string(num_iteration=rounds).partition("end of trees")[0]
+    text = booster.model_to_string(num_iteration=rounds).partition(_END)[0]
     text = re.sub(r"\n(tree_sizes|split_gain|leaf_weight|internal_\w+)=.*", "", text)
     text = re.sub(r"\nleaf_value=(.*)", _with_short_leaves, text)
     blank = " ".join(["none"] * booster.num_feature())
-    return re.sub(r"\nfeature_infos=.*", f"\nfeature_infos={blank}", text, count=1) + "end of trees\n"
+    return re.sub(r"\nfeature_infos=.*", f"\nfeature_infos={blank}", text, count=1) + _END
 
 
 def _with_short_leaves(line: re.Match[str]) -> str:

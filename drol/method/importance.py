@@ -8,7 +8,7 @@ from drol.maths import Array
 from drol.method.robust import RobustModel
 from drol.rows.table import Table
 
-_PREDICTIONS = 2_000  # in all, as far as 50 rows a feature allow
+_PREDICTIONS = 1_000  # in all, as far as 50 rows a feature allow
 
 
 def importances(model: RobustModel, rows: Table, predictions: int = _PREDICTIONS) -> dict[str, float]:

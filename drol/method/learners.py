@@ -143,13 +143,6 @@ class Training:
                 return plain
         return self._fit(design, plan)
 
-    def refit(self, like: FoldModels) -> FoldModels:
-        """With the design, the folds and the number of trees that `like` has found."""
-        rounds = (
-            max(trees.num_trees() for trees in like.learner.boosters) if isinstance(like.learner, Boosted) else None
-        )
-        return self._fit(like.design, like.plan, rounds)
-
     def _longer_blocks(self, plan: FoldPlan) -> FoldPlan:
         """The time of year nearly names the day, so the days next to a held-out one would give it away."""
         if not plan.block_seconds or self.settings.block_hours:
@@ -166,14 +159,14 @@ class Training:
             return Splits.of(blocks % plan.count, plan.count)
         return Splits.across(self.site, plan.count, blocks if plan.block_seconds else None)
 
-    def _fit(self, design: Design, plan: FoldPlan, rounds: int | None = None) -> FoldModels:
+    def _fit(self, design: Design, plan: FoldPlan) -> FoldModels:
         rows, settings = self.rows, self.settings
         learner: Boosted | Estimators
         if settings.learner is None:
             labels = tame(design, rows, settings.min_leaf_rows)
             splits, k, seed = self._splits(plan, labels.explained), settings.min_leaf_rows, settings.random_state
             with tree_parameters(len(rows), k, seed, self.threads, self.restraint) as parameters:
-                learner = fit_boosted(design, rows, labels, self._weight, splits, parameters, rounds)
+                learner = fit_boosted(design, rows, labels, self._weight, splits, parameters)
         else:
             learner = self._fit_estimators(design, self._splits(plan))
         return FoldModels(design, plan, learner, bool(np.isin(rows.outcome, (0, 1)).all()))

@@ -10,6 +10,7 @@ from drol.maths import Array, spread
 from drol.maths.folds import usual_step
 from drol.maths.readings import Agreement, Heard, learn_trust
 from drol.method import stages
+from drol.method.crossing import Crossing
 from drol.method.design import Design, robust_range
 from drol.method.readings import Network, Series, listen
 from drol.method.records import SourceModel
@@ -38,8 +39,8 @@ class Neighbours:
         settings: Settings,
         shared: SharedModel | None,
     ) -> None:
-        self._models, self._schema, self._shared = models, schema, stages.in_use(shared, settings)
-        self._min_rows, broken = settings.min_leaf_rows, broken_sources(models)
+        self._schema, self._shared = schema, stages.in_use(shared, settings)
+        self._settings, broken = settings, broken_sources(models)
         sound = [model for model in stages.in_order(models) if model.site not in broken and model.outcome_variance]
         times = {model: time for model in sound if (time := sources[model.site].time) is not None}
         self.step = int(np.median(list(map(usual_step, times.values())))) if times else 0
@@ -58,10 +59,12 @@ class Neighbours:
         """None where readings would not help."""
         if len(self._rows) < 2:
             return None
-        everyone, k = stack(list(self._rows.values())), self._min_rows
+        everyone, k = stack(list(self._rows.values())), self._settings.min_leaf_rows
         design = replace(Design.fit(everyone, k), thin=np.empty(0))
         series = {model.site: Series.of(rows, model.folds, design) for model, rows in self._rows.items()}
-        trials = [self._leave_out(model, series, design) for model in self._rows]
+        by_site = {model.site: rows for model, rows in self._rows.items()}
+        crossing = Crossing(list(self._rows), by_site.__getitem__, self._settings)
+        trials = [self._leave_out(model, series, design, crossing) for model in self._rows]
         if len(trials := [trial for trial in trials if len(trial[0]) >= max(_FEWEST_HEARD, 2 * k)]) < 2:
             return None
         misses, surprises, heard = zip(*trials, strict=True)
@@ -85,11 +88,13 @@ class Neighbours:
         )
 
     def _leave_out(
-        self, model: SourceModel, series: Mapping[str, Series], design: Design
+        self, model: SourceModel, series: Mapping[str, Series], design: Design, crossing: Crossing
     ) -> tuple[Array, Array, Heard]:
         """At its rows that have a reading: the other sources' misses, its own surprises, and the readings."""
         rows, others = self._rows[model], {site: each for site, each in series.items() if site != model.site}
-        held = stages.hold_out(model.site, rows, self._models, self._schema, shared=self._shared)
+        held = stages.hold_out(
+            model.site, rows, list(self._rows), self._schema, crossing.at(model.site, rows), self._shared
+        )
         labels, misses = rows.outcome - rows.offset, held.left_out_misses
         levels = {site: float(np.mean(each.surprise + each.predicted)) for site, each in others.items()}
         own = labels - misses - np.mean(labels - misses)

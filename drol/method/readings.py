@@ -46,17 +46,16 @@ def listen(
     step: int,
     time: Array,
     own: Array,
-    features: Array | None,
+    features: Array,
 ) -> Heard:
     """`own` is the rows' prediction less their site's level, and `levels` has each source's."""
-    surprise, gap, distance = np.full((3, len(series), len(time)), np.nan)
+    (surprise, gap, distance), size = np.full((3, len(series), len(time)), np.nan), features.shape[1]
     for column, (site, source) in enumerate(series.items()):
         found = nearest(time, source.times, step)
         rows, found = np.flatnonzero(found >= 0), found[found >= 0]
         surprise[column, rows], gap[column, rows] = source.surprise[found], source.predicted[found] - levels[site]
-        if features is not None:
-            squares = np.minimum((features[rows] - source.features[found]) ** 2, _FARTHEST)
-            distance[column, rows] = squares.sum(axis=1) / max(features.shape[1], 1)
+        differences = features[rows] - source.features[found]
+        distance[column, rows] = np.minimum(differences**2, _FARTHEST) @ np.full(size, 1 / max(size, 1))
     return Heard(surprise.T, (gap - own).T, distance.T)
 
 
@@ -97,10 +96,11 @@ class Link:
             return found
         for start in range(0, len(rows), size := max(1, _CELLS // len(series))):
             part = slice(start, start + size)
-            features = network.design.standardised(rows.take(part)) if network.trust.sharpness else None
+            features = network.design.standardised(rows.take(part))
             heard = listen(series, self.levels, network.step, rows.time[part], own[part], features)
             heard = heard.judged(network.usual_distance, network.agreement)
-            found[:, part] = *network.trust.apply(heard), heard.counts
+            correction, gain = network.trust.apply(heard)
+            found[:, part] = correction, heard.discounted(gain, network.remaining), heard.counts
         return found
 
     def for_rows_of_unknown_time(self, series: Mapping[str, Series], target: Table) -> "Link":

@@ -16,9 +16,11 @@ from drol.method.readings import Series
 from drol.method.records import Mixture, SourceModel
 from drol.method.shared import SharedModel
 from drol.names import key
+from drol.parallel import thread_pool
 from drol.rows.placeholders import out_of_place
 from drol.rows.table import Table
 
+_PIECE_ROWS = 16_384
 _FAR = 0.5  # of a feature's range
 _STRANGE = 1.5  # times the usual interval
 # Trust in readings is learned without the detail trees. Where those apply, the model knows some of what they say.
@@ -95,6 +97,26 @@ class RobustModel:
         unfamiliar: Array | None = None,
     ) -> Predicted:
         """Rows that need a time and have none get their mean over `span`. `unfamiliar` spares working that out."""
+        if len(rows) <= _PIECE_ROWS:
+            return self._predict_piece(rows, threads, span, coverage, unfamiliar)
+        # Trees are walked up to twice as fast when like rows follow each other, and small pieces stay in the cache.
+        pieces = np.array_split(rows.alike_order(), -(-len(rows) // _PIECE_ROWS))
+
+        def predict(piece: Array) -> list[Array]:
+            marks = None if unfamiliar is None else unfamiliar[piece]
+            return list(
+                vars(replace(self, memo=None)._predict_piece(rows.take(piece), 1, span, coverage, marks)).values()
+            )
+
+        with thread_pool(threads) as pool:
+            parts = list(pool.map(predict, pieces))
+        back = np.empty(len(rows), np.intp)
+        back[np.concatenate(pieces)] = np.arange(len(rows))
+        return Predicted(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
+
+    def _predict_piece(
+        self, rows: Table, threads: int, span: tuple[int, int] | None, coverage: float | None, unfamiliar: Array | None
+    ) -> Predicted:
         mixture = self.mixture
         hours, tables = next((design.hours for design in self.designs if design.hours is not None), None), [rows]
         if rows.time is None and span and hours is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from drol.method import stages
 from drol.method.combining import combine
+from drol.method.crossing import Crossing
 from drol.method.readings import Network
 from drol.method.records import Correction, SourceModel, TargetSummary
 from drol.method.robust import RobustModel
@@ -43,11 +44,23 @@ class Sources:
 
     @classmethod
     def of(
-        cls, models: Sequence[SourceModel], rows: Sequence[Table], schema: Schema, shared: SharedModel | None = None
+        cls,
+        models: Sequence[SourceModel],
+        rows: Sequence[Table],
+        schema: Schema,
+        settings: Settings,
+        shared: SharedModel | None = None,
     ) -> "Sources":
         """`rows` are each source's, in the order of `models`."""
-        pairs = zip(models, rows, strict=True)
-        return cls([stages.hold_out(model.site, own, models, schema, shared=shared) for model, own in pairs], shared)
+        samples = {model.site: stages.source_sample(own) for model, own in zip(models, rows, strict=True)}
+        crossing = Crossing(stages.in_order(models), samples.__getitem__, settings)
+        return cls(
+            [
+                stages.hold_out(site, own, models, schema, crossing.at(site, own), shared)
+                for site, own in samples.items()
+            ],
+            shared,
+        )
 
     def evidence(
         self, covariates: Table, settings: Settings, labels: Table | None = None, pool: Executor | None = None

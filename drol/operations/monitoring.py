@@ -154,7 +154,7 @@ class Monitor:
         build = next(build for build in self.builds if build.fit.label == label)
         samples = [self.store.table(source.sample) for source in build.sources]
         models, shared = self.store.source_models(build.models), self.store.shared_model(build.shared)
-        return Sources.of(models, samples, build.schema, shared)
+        return Sources.of(models, samples, build.schema, self.config.settings, shared)
 
 
 def _before_fit(rows: SiteSeries, version: Version, now: datetime) -> SiteSeries:

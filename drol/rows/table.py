@@ -10,6 +10,7 @@ import pandas as pd
 from drol.fingerprint import fingerprint
 from drol.maths import Array
 
+_ORDER_BITS = 62
 _CACHED_ROWS = 8192  # a piece this long stays in the processor's cache
 
 
@@ -125,6 +126,17 @@ class Table:
         if (np.diff(content[order]) == 0).any():
             order = np.lexsort((self.outcome, content))
         return order if self.time is None else order[np.argsort(self.time[order], kind="stable")]
+
+    def alike_order(self) -> Array:
+        """An order in which rows with like features are neighbours: by the interleaved bits of their quantiles."""
+        columns, place = self.values.T[:_ORDER_BITS], np.zeros(len(self), np.int64)
+        bits = min(5, _ORDER_BITS // len(columns))
+        interleaved = sum((np.arange(2**bits) >> bit & 1) << bit * len(columns) for bit in range(bits))
+        for position, column in enumerate(columns):
+            sample = np.sort(column[:: 1 + len(column) // 2048])
+            edges = sample[np.arange(1, 2**bits) * len(sample) // 2**bits]
+            place |= np.take(interleaved, np.searchsorted(edges, column)) << position
+        return np.argsort(place)
 
     def frame(self) -> pd.DataFrame:
         """The features, with categories as text."""

@@ -5,18 +5,14 @@ load while the server starts.
 """
 
 import gc
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-_SWITCH_SECONDS = 0.0005  # a thread that is back from LightGBM or NumPy would otherwise wait ten times as long
 
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
     """Importing makes millions of lasting objects, and the collector would scan them again and again."""
-    sys.setswitchinterval(_SWITCH_SECONDS)
     gc.disable()
     try:
         yield

@@ -3,13 +3,14 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import tomllib
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from drol.errors import ConfigError, ServiceError
@@ -116,6 +117,9 @@ def prefect_server(
         yield wait
     finally:
         service.stop()
+        if (home / "prefect.db-wal").exists():  # the last to close the database folds its log back in
+            with suppress(sqlite3.Error), closing(sqlite3.connect(home / "prefect.db")) as database:
+                database.execute("PRAGMA wal_checkpoint")
 
 
 @contextmanager

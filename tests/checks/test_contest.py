@@ -27,7 +27,7 @@ def rows(seed, slope=2.0, level=0.0, shift=0.0, schema=SCHEMA):
 
 def fit(tables, target, settings=EQUAL, schema=SCHEMA):
     models = [stages.fit_source(site, own, schema, settings) for site, own in zip("abcde", tables, strict=False)]
-    evidence = Sources.of(models, tables, schema).evidence(target.unlabelled(), settings)
+    evidence = Sources.of(models, tables, schema, settings).evidence(target.unlabelled(), settings)
     return evidence.combine(schema, settings), list(zip(models, tables, strict=True))
 
 

@@ -114,7 +114,7 @@ def test_log1p_predicts_the_mean_of_an_outcome_that_is_mostly_zero(pooling):
 
     tables = {site: schema.encode(sales(site), sales(site).y.to_numpy()).labelled() for site in "abc"}
     models, at = [stages.fit_source(site, rows, schema, options) for site, rows in tables.items()], sales("t")
-    fitted = Sources.of(models, list(tables.values()), schema, fit_shared(models, tables, schema, options))
+    fitted = Sources.of(models, list(tables.values()), schema, options, fit_shared(models, tables, schema, options))
     model = fitted.evidence(schema.encode(at).canonical(), options).combine(schema, options)
     prediction = model.predict(schema.encode(at))
     assert (at.y == 0).mean() > 0.65 and prediction.mean() == pytest.approx(at.y.mean(), rel=0.08)

@@ -1,11 +1,9 @@
 """The files of a registered model. They hold drol's library and the model's records, so it loads by itself."""
 
-import re
 import tempfile
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile
 
 import mlflow.pyfunc
 from mlflow import MlflowClient
@@ -13,10 +11,9 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec
 from mlflow.types import Schema as Columns
 
-import drol
-from drol.fingerprint import fingerprint
 from drol.io import codec
 from drol.io.pyfunc import CLOCK_FILE, MIXTURE_FILE, Clock
+from drol.io.registry.library import LOADER, copy_library
 from drol.io.store import SUFFIX, Store, model_name
 from drol.method.records import Mixture, SourceModel
 from drol.method.shared import SharedModel
@@ -51,11 +48,11 @@ def has_model(client: MlflowClient, run_id: str, mixture: Mixture) -> bool:
 def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.TemporaryDirectory[str]:
     """Everything in a model's folder but its records."""
     folder, staging = tempfile.TemporaryDirectory(), tempfile.TemporaryDirectory()
-    records, library = Path(staging.name) / "records", _copy_library(Path(staging.name))
+    records, library = Path(staging.name) / "records", copy_library(Path(staging.name))
     records.mkdir()
     mlflow.pyfunc.save_model(
         path=str(Path(folder.name) / "model"),
-        loader_module=f"{library.name}.io.pyfunc",
+        loader_module=f"{library.name}.{LOADER}",
         data_path=str(records),
         code_paths=[str(library)],
         # No input schema: MLflow's would refuse integers for floats, and pandas categories for text.
@@ -76,25 +73,3 @@ def _template(features: tuple[str, ...], time: tuple[str, ...]) -> tempfile.Temp
     )
     staging.cleanup()
     return folder
-
-
-def _copy_library(folder: Path) -> Path:
-    """The modules that serving imports, zipped, in a package of its own name.
-
-    A process imports each name once, and may load the models of several releases.
-    """
-    root, sources, wanted = Path(drol.__file__).parent, {}, ["io/pyfunc"]
-    while wanted:
-        if (file := f"{(module := wanted.pop())}.py") not in sources and (root / file).is_file():
-            sources[file] = (root / file).read_text(encoding="utf-8")
-            wanted.append(f"{module.rpartition('/')[0]}/__init__" if "/" in module else module)
-            for package, names in re.findall(r"(?m)^ *from drol\.(\S+) import (.*)", sources[file]):
-                path = package.replace(".", "/")
-                wanted += [path, f"{path}/__init__", *(f"{path}/{name}" for name in names.split(", "))]
-    copy = folder / f"drol_{fingerprint(sources)[:8]}"
-    copy.mkdir()
-    (copy / "__init__.py").write_text('__path__ = [__path__[0] + "/library.zip"]\n')
-    with ZipFile(copy / "library.zip", "w", ZIP_DEFLATED) as archive:
-        for file, source in sorted(sources.items()):
-            archive.writestr(file, re.sub(r"(?m)^( *from )drol\b", rf"\1{copy.name}", source))
-    return copy
