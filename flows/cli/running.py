@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_YOUNG_OBJECTS = 50_000  # Prefect and MLflow make many that die young
+
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
@@ -18,6 +20,7 @@ def quick_imports() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
 
 
