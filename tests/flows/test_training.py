@@ -190,3 +190,24 @@ def test_config_only_options_reach_the_fit(make):
     predicted = project.predict(at.drop(columns=["time", "patient"])).prediction.to_numpy()
     assert np.corrcoef(predicted, at.y)[0, 1] > 0.9
     assert project.mlflow_model("test-t@champion").predict(at) == pytest.approx(predicted)
+
+
+def test_only_periods_whose_files_changed_are_read_or_scored_again(make, monkeypatch):
+    from data_contracts import validation
+    from tasks import evaluation
+
+    rows, project, read, scored = samples.network(rows=4 * 184), make(), [], []
+    spring, summer = rows[rows.time < "2015-06-01"], rows[rows.time >= "2015-06-01"]
+    project.write(spring, "data/spring.parquet")
+    project.write(summer, "data/summer.parquet")
+    project.run("backfill")
+    before = pd.DataFrame(project.run("evaluate").json).set_index(["period", "target", "method"]).rmse
+
+    check, summarise = validation.check, evaluation.as_evaluation
+    monkeypatch.setattr(validation, "check", lambda *given: read.append(given[2]) or check(*given))
+    monkeypatch.setattr(evaluation, "as_evaluation", lambda *a, **k: scored.append(a[0]) or summarise(*a, **k))
+    project.write(summer.assign(y=summer.y + 5 * (summer.site == "t")), "data/summer.parquet")
+    assert project.run("backfill").json["fitted"] == 0
+    after = pd.DataFrame(project.run("evaluate").json).set_index(["period", "target", "method"]).rmse
+    assert read == scored == ["2015-summer"]
+    assert after["2015-spring"].equals(before["2015-spring"]) and after["2015-summer", "t", "drol"] > 4
