@@ -68,6 +68,7 @@ class DRoL(BaseEstimator, ABC):
     weights_: pd.Series
     _diagnostics: pd.DataFrame | None
     _readings: dict[str, Table] | None
+    _readings_zone: str | None
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ["site", "time", "group", "X_target", "y_target", "time_target"], True
     )
@@ -206,6 +207,7 @@ class DRoL(BaseEstimator, ABC):
         if len(frame) and not by_source:
             message = f"No reading is of a source ({listing(self._labels)}), so none is used."
             warnings.warn(message, DrolWarning, stacklevel=2)
+        live._readings_zone = arguments.zone(time)
         schema, seconds, live._readings = self._schema.spelled_for(frame), arguments.seconds_of(time), {}
         with serial_blas():
             if network := self._neighbours.network:
@@ -238,8 +240,11 @@ class DRoL(BaseEstimator, ABC):
     def _serve(self, X: Any, time: Any, coverage: float | None = None) -> Predicted:
         check_is_fitted(self)
         frame = self._as_frame(X)
-        if time is None and self._readings is not None:
-            raise DataError("Readings are matched by time. Pass `time`, or use the model without `with_readings`.")
+        if self._readings is not None:
+            if time is None:
+                raise DataError("Readings are matched by time. Pass `time`, or use the model without `with_readings`.")
+            if len(zones := {self._readings_zone, arguments.zone(time)} - {None}) > 1:
+                raise DataError(f"The readings and these rows are in two time zones ({listing(zones)}). Convert one.")
         rows = self._schema.encode(frame, time=arguments.times(time, len(frame)))
         with serial_blas():
             return self._model.serve(rows, cores(self.n_jobs), coverage=coverage)

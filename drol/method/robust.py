@@ -78,7 +78,7 @@ class RobustModel:
         """`rows` are by site. Only sound sources are heard, and only if left-out ones showed that they help."""
         if not self.mixture.link:
             return self
-        network, given = self.mixture.link.network, {key(site): own for site, own in rows.items() if len(own)}
+        network, given = self.mixture.link.network, {key(site): _by_time(own) for site, own in rows.items() if len(own)}
         heard = [source for source in self.known if source.site in network.sites and key(source.site) in given]
         return replace(
             self, readings={s.site: Series.of(given[key(s.site)], s.folds, network.design, threads) for s in heard}
@@ -191,3 +191,8 @@ class RobustModel:
         if call not in self.memo:
             self.memo[call] = predict(*arguments, **options)
         return self.memo[call]
+
+
+def _by_time(rows: Table) -> Table:
+    """Where folds go by group or position, a reading's goes by its time, so that the other rows given cannot matter."""
+    return replace(rows, group=np.asarray(rows.time), grouped=True)

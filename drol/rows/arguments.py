@@ -60,6 +60,12 @@ def times(time: Any, rows: int) -> Array | None:
     return seconds.astype(np.int64)
 
 
+def zone(time: Any) -> str | None:
+    """That of zoned pandas times."""
+    found = getattr(getattr(time, "dtype", None), "tz", None)
+    return found and str(found)
+
+
 def seconds_of(time: pd.Series) -> Array:
     """Seconds on the local clock, NaN where unknown. Plain numbers count as steps in time."""
     if pd.api.types.is_numeric_dtype(time):

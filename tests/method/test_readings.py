@@ -61,6 +61,12 @@ def test_only_the_sources_rows_are_read_in_any_order_and_one_hour_is_enough(mode
     assert live(model, pd.concat([GIVEN, GIVEN])) == pytest.approx(expected)
 
 
+def test_with_folds_by_group_a_prediction_still_rests_on_its_own_times_readings_alone():
+    past = shocked("abc")
+    model = DRoLRegressor().fit(past[FEATURES], past.y, site=past.site, time=past.time, group=past.index % 50)
+    assert live(model, GIVEN[GIVEN.time >= AT.time.iloc[7]])[7:] == pytest.approx(live(model)[7:])
+
+
 def test_rows_with_no_reading_get_the_plain_prediction_and_interval(model):
     early = hearing(model, GIVEN[GIVEN.time < AT.time.iloc[100]])
     for call in ("predict", "predict_interval"):
@@ -148,6 +154,8 @@ def test_a_classifier_takes_readings_in_its_own_labels():
 def test_what_cannot_be_matched_is_named(model):
     with pytest.raises(DrolError, match="Pass `time`, or use"):
         hearing(model).predict(AT[FEATURES])
+    with pytest.raises(DrolError, match="two time zones"):
+        live(model, GIVEN.assign(time=GIVEN.time.dt.tz_localize("UTC")), AT.assign(time=AT.time.dt.tz_localize("CET")))
     with pytest.raises(DrolError, match="fitted without"):
         hearing(DRoLRegressor().fit(GIVEN[FEATURES], GIVEN.y, site=GIVEN.site))
     with pytest.warns(DrolWarning, match="No reading is of a source"):
