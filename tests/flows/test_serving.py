@@ -101,8 +101,9 @@ def test_a_registered_model_carries_its_own_code_and_no_pickle(trained, tmp_path
     shutil.copytree(folder, tmp_path / "model")
     assert "libgomp1" in (tmp_path / "model/MLmodel").read_text()
     assert not [path for path in (tmp_path / "model").rglob("*") if path.suffix in (".pkl", ".pickle")]
-    code = "import mlflow; mlflow.pyfunc.load_model('model').predict(dict.fromkeys('uvw', [1]))"
-    code += "; import sys; print([module.__file__ for name, module in sys.modules.items() if 'drol' in name])"
+    code = "import sys; sys.modules['drol'] = None"
+    code += "; import mlflow; mlflow.pyfunc.load_model('model').predict(dict.fromkeys('uvw', [1]))"
+    code += "; print([module.__file__ for name, module in sys.modules.items() if 'drol_' in name])"
     files = literal_eval(shell(sys.executable, "-c", code, cwd=tmp_path).out)
     assert sum("model/code/drol" in file for file in files) > 20 and str(ROOT / "drol") not in str(files)
 

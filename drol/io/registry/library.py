@@ -22,7 +22,7 @@ def copy_library(folder: Path) -> Path:
     with ZipFile(copy / "library.zip", "w", ZIP_DEFLATED, compresslevel=9) as archive:
         for file, tree in sorted(modules.items()):
             for node in ast.walk(tree):
-                if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("drol."):
+                if isinstance(node, ast.ImportFrom) and _is_ours(node):
                     node.module = str(node.module).replace("drol", copy.name, 1)
                 elif isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node):
                     node.body = node.body[1:] or [ast.Pass()]  # every version has a copy, so size counts
@@ -40,7 +40,11 @@ def _imported_by(module: str) -> dict[str, ast.Module]:
                 trees[file] = ast.parse((root / file).read_text(encoding="utf-8"))
                 wanted += path.split("/")[:-1][:1]
                 for node in ast.walk(trees[file]):
-                    if isinstance(node, ast.ImportFrom) and (origin := node.module or "").startswith("drol."):
-                        package = origin.removeprefix("drol.")
-                        wanted += [package, *(f"{package}.{alias.name}" for alias in node.names)]
+                    if isinstance(node, ast.ImportFrom) and _is_ours(node):
+                        names = [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+                        wanted += [name.removeprefix("drol.") for name in names if name != "drol"]
     return trees
+
+
+def _is_ours(node: ast.ImportFrom) -> bool:
+    return (node.module or "").partition(".")[0] == "drol"
