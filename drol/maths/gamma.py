@@ -36,7 +36,7 @@ def correction_column(
 
 def corrected(plugin: Array, correction: Array) -> Array:
     """Γ = M − D − Dᵀ."""
-    return plugin - correction - correction.T
+    return plugin - correction - correction.mT
 
 
 def shrink(plugin: Array, correction: Array, noise: Array) -> tuple[Array, float]:
@@ -58,7 +58,7 @@ def shrink(plugin: Array, correction: Array, noise: Array) -> tuple[Array, float
 
 
 def repair(matrix: Array) -> Array:
-    """The nearest positive definite matrix, with a floor relative to its size."""
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    floor = _EIGENVALUE_FLOOR * np.abs(values).sum() or 1.0
-    return (vectors * np.maximum(values, floor)) @ vectors.T
+    """The nearest positive definite matrix, with a floor relative to its size. It may be a stack of them."""
+    values, vectors = np.linalg.eigh((matrix + matrix.mT) / 2)
+    floor = _EIGENVALUE_FLOOR * np.abs(values).sum(axis=-1, keepdims=True)
+    return (vectors * np.maximum(values, np.where(floor, floor, 1))[..., None, :]) @ vectors.mT

@@ -82,13 +82,16 @@ class Problem:
         count = _QUICK_DRAWS if is_plain and size <= _MANY_SOURCES else _DRAWS
         root = np.linalg.cholesky(gamma.repair(self.plugin))
         own_error = np.abs(np.diag(self.correction)) + np.sqrt(np.sum(np.diagonal(self.noise, 0, 1, 2) ** 2, axis=0))
-        draws = []
-        for _ in range(count):
-            shake = np.tensordot(rng.standard_normal(len(self.noise)), self.noise, axes=1)
-            shake += root @ rng.standard_normal((size, size)) @ root.T / np.sqrt(2 * rows)
-            correction = self.correction + shake - np.diag(own_error * np.abs(rng.standard_normal(size))) / 2
-            redrawn = replace(self, correction=correction, rule="full")
-            draws.append(least_on_simplex(redrawn.gamma) if is_plain else redrawn.solve(region))
+        of_blocks, of_rows, of_models = np.split(
+            rng.standard_normal((count, len(self.noise) + size**2 + size)), [len(self.noise), -size], axis=1
+        )
+        shake = np.tensordot(of_blocks, self.noise, axes=1)
+        shake += root @ of_rows.reshape(count, size, size) @ root.T / np.sqrt(2 * rows)
+        corrections = self.correction + shake - np.eye(size) * own_error * np.abs(of_models)[:, None] / 2
+        if is_plain:
+            draws = least_on_simplex(gamma.corrected(self.plugin, corrections))
+        else:
+            draws = np.array([replace(self, correction=each, rule="full").solve(region) for each in corrections])
         low, high = np.quantile(draws, _RANGE_QUANTILES, axis=0, method="weibull")
         return np.array([np.minimum(low, weights), np.maximum(high, weights)])
 

@@ -38,11 +38,13 @@ def minimise_quadratic(gamma: Array, region: Region, linear: Array | None = None
     return _polish(gamma, offset, weights) if region.is_simplex else weights
 
 
-def least_on_simplex(gamma: Array) -> Array:
-    """argmin of qᵀΓq over all mixtures, as non-negative least squares. It is for many quick, unchecked solves."""
-    root = np.linalg.cholesky(repair(gamma / (np.abs(np.trace(gamma)) or 1))).T
-    scaled = nnls(np.vstack([root, np.ones(len(root))]), np.append(np.zeros(len(root)), 1), maxiter=30 * len(root))[0]
-    return scaled / scaled.sum()
+def least_on_simplex(gammas: Array) -> Array:
+    """For each of (n, L, L), argmin of qᵀΓq over all mixtures, as non-negative least squares: quick, and unchecked."""
+    size, traces = gammas.shape[-1], np.abs(np.trace(gammas, axis1=1, axis2=2))
+    roots = np.linalg.cholesky(repair(gammas / np.where(traces, traces, 1)[:, None, None])).mT
+    systems, wanted = np.insert(roots, size, 1, axis=1), np.append(np.zeros(size), 1)
+    scaled = np.array([nnls(system, wanted, maxiter=30 * size)[0] for system in systems])
+    return scaled / scaled.sum(axis=1, keepdims=True)
 
 
 def maximise_worst_case(plugin: Array, cross: Array, region: Region, pull: float) -> Array:
