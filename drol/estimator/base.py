@@ -275,7 +275,9 @@ class DRoL(BaseEstimator, ABC):
 
         with thread_pool(self.n_jobs) as pool:
             models = stages.in_order(list(pool.map(fit, sources)))
-            sharing = pool.submit(fit_shared, models, samples, schema, settings, threads)
+            sharing = pool.submit(
+                fit_shared, models, samples, schema, settings, threads, spare_core=cores(self.n_jobs) > 1
+            )
             crossing = Crossing(models, samples.__getitem__, settings)
             predictions = dict(zip(samples, pool.map(crossing.at, samples, samples.values()), strict=True))
             shared = found if (found := sharing.result()) and found.share else None

@@ -169,7 +169,7 @@ def fit_detail(
     """
     parameters = {**_DETAIL, **{name: value for name, value in parameters.items() if name not in _DETAIL}}
     binned = _binned(design, design.for_trees(rows), _rounded(residual / model.outcome_scale), rows.weight, parameters)
-    return _as_text(lgb.train(parameters, binned, rounds), rounds)
+    return _as_text(lgb.train(parameters, binned, rounds, keep_training_booster=True), rounds)
 
 
 def _binned(

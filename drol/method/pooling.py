@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from drol.method.records import SourceModel
 from drol.method.screening import broken_sources
 from drol.method.settings import Settings
 from drol.method.shared import Relative, SharedModel
+from drol.parallel import thread_pool
 from drol.rows.schema import Schema
 from drol.rows.table import Table, stack
 
@@ -48,9 +50,15 @@ def poolable(models: Sequence[SourceModel], settings: Settings) -> list[SourceMo
 
 
 def fit_shared(
-    models: Sequence[SourceModel], samples: Mapping[str, Table], schema: Schema, settings: Settings, threads: int = 1
+    models: Sequence[SourceModel],
+    samples: Mapping[str, Table],
+    schema: Schema,
+    settings: Settings,
+    threads: int = 1,
+    *,
+    spare_core: bool = False,
 ) -> SharedModel | None:
-    """None where there is nothing to pool. `samples` holds each source's rows."""
+    """None where there is nothing to pool. `samples` holds each source's rows. `threads` are LightGBM's."""
     # In order of level, so that names cannot matter and each fold gets low and high sites.
     sound = sorted(poolable(models, settings), key=lambda model: model.outcome_mean)
     if not sound:
@@ -81,7 +89,7 @@ def fit_shared(
     scale = np.clip(slopes.mean() - _CAUTION * slopes.std(ddof=1) / np.sqrt(len(slopes)), _LEAST_SCALE, 1)
     detail, days = 0.0, np.empty(0, np.int64)
     if share and settings.same_days and plan.block_seconds and rows.time is not None and len(rows) <= _MOST_REMEMBERED:
-        folds, detail = _with_detail(folds, wide, outcome - predicted, site, settings, threads)
+        folds, detail = _with_detail(folds, wide, outcome - predicted, site, settings, spare_core or threads > 1)
         days = np.unique(rows.time // DAY) if detail else days
     name, sites = shared_fingerprint(models), tuple(model.site for model in sound)
     positions = pd.DataFrame(design.standardised(wide)).groupby(site).mean().to_numpy(float)
@@ -104,7 +112,7 @@ def _find_relative(rows: Table, site: Array, settings: Settings) -> tuple[Relati
 
 
 def _with_detail(
-    folds: FoldModels, rows: Table, residual: Array, site: Array, settings: Settings, threads: int
+    folds: FoldModels, rows: Table, residual: Array, site: Array, settings: Settings, spare_core: bool
 ) -> tuple[FoldModels, float]:
     """Sites that share their weather share their surprises. A short trial at left-out sources shows if these do."""
     learner = folds.learner
@@ -112,17 +120,19 @@ def _with_detail(
         return folds, 0.0
 
     def fitted(chosen: Array | slice, **options: int) -> FoldModels:
-        with tree_parameters(len(rows), settings.min_leaf_rows, settings.random_state, threads) as parameters:
+        with tree_parameters(len(rows), settings.min_leaf_rows, settings.random_state, 1) as parameters:
             parameters |= {"min_data_in_leaf": settings.min_leaf_rows, "feature_fraction_bynode": 0.3}
             trees = fit_detail(learner, folds.design, rows.take(chosen), residual[chosen], parameters, **options)
         return replace(folds, learner=replace(learner, detail=trees))
 
-    trial = np.empty(len(rows))
-    for fold in range(folds.plan.count):
-        left_out = site % folds.plan.count == fold
-        trial[left_out] = fitted(~left_out, rounds=_TRIAL_ROUNDS).predict_detail(rows.take(left_out), threads)
-    trial = within_sites(trial, site)
-    slope = float(trial @ residual / (trial @ trial or 1))
-    if slope < _DETAIL_HOLDS:
-        return folds, 0.0
-    return fitted(slice(None)), _DETAIL_USED / _FULL_SHARE
+    def holds() -> bool:
+        trial = np.empty(len(rows))
+        for fold in range(folds.plan.count):
+            left_out = site % folds.plan.count == fold
+            trial[left_out] = fitted(~left_out, rounds=_TRIAL_ROUNDS).predict_detail(rows.take(left_out))
+        trial = within_sites(trial, site)
+        return bool(trial @ residual / (trial @ trial or 1) >= _DETAIL_HOLDS)
+
+    with thread_pool(1) as pool:  # a spare core grows the trees during their trial, which takes about as long
+        whole = pool.submit(fitted, slice(None)).result if spare_core else partial(fitted, slice(None))
+        return (whole(), _DETAIL_USED / _FULL_SHARE) if holds() else (folds, 0.0)
