@@ -9,7 +9,7 @@ from drol.io.workspace import Workspace
 from drol.project.ledger import Build, Ingested
 from drol.project.terms import quoted
 from flows.accounts import of_evaluation
-from flows.fitting import results, workers
+from flows.fitting import workers
 from flows.operation import operation
 from flows.recording import recorded
 from tasks.evaluation import evaluate_period, record_evaluations
@@ -31,15 +31,16 @@ def evaluate(config: str, period: str | None = None) -> list[Evaluation]:
         builds, evaluations = _builds_to_score(workspace, period), list[Evaluation]()
         parse = workspace.config.calendar.parse
         history = _history(workspace, parse(builds[-1].fit.period))
+        is_large = any(source.rows != source.sample for build in builds for source in build.sources)
         with workers(workspace.config) as pool:
-            for start in range(0, len(builds), pool.count):  # as many periods in memory as there are workers
-                batch = [(build, _rows_now(workspace, build)) for build in builds[start : start + pool.count]]
+            at_once = pool.count if is_large else len(builds)  # a large source's rows wait in scratch files
+            for start in range(0, len(builds), at_once):
                 jobs = []
-                for build, rows in batch:
+                for build in builds[start : start + at_once]:
                     earlier = [past for other, past in history.items() if other < parse(build.fit.period)]
-                    scored = _mixtures(workspace, build), _served(workspace, build)
+                    rows, scored = _rows_now(workspace, build), (_mixtures(workspace, build), _served(workspace, build))
                     jobs.append(pool.submit(evaluate_period, workspace.config, build, *scored, rows, earlier))
-                for evaluation in filter(None, results(jobs)):
+                for evaluation in filter(None, (job.result() for job in jobs)):
                     evaluations.append(evaluation)
                     log.info("[%d/%d] %s scored", len(evaluations), len(builds), evaluation.period)
                 workspace.store.clear_scratch()

@@ -107,7 +107,7 @@ class Mirror:
         run_id = run.info.run_id
         if registered and registered.run_id != run_id:  # its run is gone for good, and with it the files
             registered = None
-        is_whole = registered is not None and has_model(self.client, run_id, mixture)
+        is_whole = registered is not None and has_model(self.client, run, mixture)
         digest = fingerprint(version.mixture, version.score)
         self.tracker.fill(run, digest, content, again=not is_whole)
         if not is_whole:

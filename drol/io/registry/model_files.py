@@ -7,7 +7,9 @@ from pathlib import Path
 
 import mlflow.pyfunc
 from mlflow import MlflowClient
+from mlflow.entities import Run
 from mlflow.models import Model, ModelSignature
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.types import ColSpec, ParamSchema, ParamSpec
 from mlflow.types import Schema as Columns
 
@@ -38,10 +40,12 @@ def log_model(client: MlflowClient, run_id: str, store: Store, mixture: Mixture,
         client.log_artifacts(run_id, folder, _RECORDS)
 
 
-def has_model(client: MlflowClient, run_id: str, mixture: Mixture) -> bool:
+def has_model(client: MlflowClient, run: Run, mixture: Mixture) -> bool:
+    # The client's own listing asks the tracking store three times for each folder.
+    files = get_artifact_repository(run.info.artifact_uri, client.tracking_uri)
     wanted = {"model/MLmodel", "model/code", f"{_RECORDS}/{MIXTURE_FILE}"}
     wanted |= {f"{_RECORDS}/{model}{SUFFIX}" for model in mixture.needed_models}
-    return wanted <= {file.path for folder in ("model", _RECORDS) for file in client.list_artifacts(run_id, folder)}
+    return wanted <= {file.path for folder in ("model", _RECORDS) for file in files.list_artifacts(folder)}
 
 
 @cache
