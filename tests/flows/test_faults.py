@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from mlflow import MlflowClient
@@ -87,6 +88,10 @@ def test_a_kill_then_two_runs_at_once_on_a_new_workspace(tmp_path, unbroken):
             killed.kill()
     with background("drol", "run", cwd=folder) as first, background("drol", "run", cwd=folder) as second:
         assert (first.wait(300), second.wait(300)) == (0, 0)
+    again, server_log = shell("drol", "run", "--json", cwd=folder), folder / ".drol/logs/embedded.log"
+    server_log.unlink()
+    assert shell("drol", "run", "--json", cwd=folder).json == again.json and not server_log.exists()
+    assert again.json["models"] == [{**model, "version": ANY} for model in unbroken.run("run").json["models"]]
     assert list(tmp_path.iterdir()) == [folder]  # no database lies where the name, read as a URL, would put it
     assert_same(project, unbroken)
     assert str(tmp_path) not in subprocess.run("ls -l /proc/*/cwd", shell=True, capture_output=True, text=True).stdout

@@ -121,6 +121,7 @@ def test_what_is_remembered_of_the_sources_days_is_never_used_on_other_days():
     early, late = rows[rows.time < "2015-05-20"], rows[(rows.time >= "2015-05-20") & (rows.site == "t")]
     known, same = early[early.site != "t"], early[early.site == "t"]
     default, smooth = fit(known, same), fit(known, same, same_days=False)
+    assert fit(known, same, n_jobs=1).predict(same) == pytest.approx(default.predict(same))  # with no spare core
     assert rmse(default.predict(same), same) < 0.8 * rmse(smooth.predict(same), same)
     assert (default.predict(same, time=same.time) == default.predict(same)).all()
     assert default.predict(late, time=late.time) == pytest.approx(smooth.predict(late))
