@@ -31,9 +31,9 @@ def evaluate(config: str, period: str | None = None) -> list[Evaluation]:
         builds, evaluations = _builds_to_score(workspace, period), list[Evaluation]()
         parse = workspace.config.calendar.parse
         history = _history(workspace, parse(builds[-1].fit.period))
-        is_large = any(source.rows != source.sample for build in builds for source in build.sources)
+        is_small = all(source.is_small for build in builds for source in build.sources)
         with workers(workspace.config) as pool:
-            at_once = pool.count if is_large else len(builds)  # a large source's rows wait in scratch files
+            at_once = len(builds) if is_small else pool.count  # a large source's rows wait in scratch files
             for start in range(0, len(builds), at_once):
                 jobs = []
                 for build in builds[start : start + at_once]:

@@ -73,7 +73,7 @@ def fit_sources(config: Config, pool: Workers, fit: Fit, rows: Ingested, earlier
     store, names = Store.of(config), tuple(stages.source_model_name(config, source) for source in rows.sources)
     missing = [source for source, name in zip(rows.sources, names, strict=True) if not store.is_sound(name)]
     threads = 1 if config.dask else max(1, pool.count // max(1, len(missing)))
-    is_small = all(source.rows == source.sample for source in missing)
+    is_small = all(source.is_small for source in missing)
     batches = pool.batches(missing) if is_small else [[source] for source in missing]
     results([pool.submit(stages.fit_sources, config, rows.schema, some, threads) for some in batches])
     models = store.source_models(names)

@@ -124,7 +124,7 @@ class Workspace:
     def unchanged_rows(self, period: int, schema: Schema) -> Ingested | None:
         """What reading the period again would give. A large source is stored only as a sample, so it must be read."""
         build = self.unchanged(period, schema)
-        return build.ingested if build and all(source.rows == source.sample for source in build.sources) else None
+        return build.ingested if build and all(source.is_small for source in build.sources) else None
 
     def add(self, build: Build) -> None:
         """Like a change to the history, it holds in this process until `save` stores it."""

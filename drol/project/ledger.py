@@ -29,6 +29,11 @@ class SourceRows:
     rows: str  # every labelled row; dropped after the run when there are more than `sample` holds
     sample: str
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the stored sample holds every row."""
+        return self.rows == self.sample
+
 
 @dataclass(frozen=True)
 class TargetRows:
